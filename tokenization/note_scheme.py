@@ -1,0 +1,96 @@
+"""The `note` scheme: one row of ids per note, in an order that depends on the music alone."""
+
+import numpy as np
+
+from .notes import DRUMS, Floats, Ints, Notes
+
+PAD, UNKNOWN, FIRST_VALUE = 0, 1, 2  # In every field; a value's id is FIRST_VALUE + value.
+STEPS_PER_SECOND = 100
+STEPS_PER_BEAT = 24
+
+# How many values each field has, in the order of a row.
+FIELD_VALUES = {
+    "pitch": 128,
+    "instrument": DRUMS + 1,
+    "velocity": 128,
+    "duration": 256,  # an index into DURATIONS
+    "wait": 600,  # whole seconds since the previous onset
+    "gap": STEPS_PER_SECOND,  # and the steps left over
+    "position": 16 * STEPS_PER_BEAT,  # since the bar line
+    "metre": 6 * 32,  # 32 * log2(denominator) + numerator - 1
+    "tempo": 512,  # quarter notes per minute
+}
+
+# In steps: each one up to 0.4 s, then 2.3% apart up to a minute.
+DURATIONS = np.concatenate([np.arange(40), np.geomspace(40, 6000, 216).round()]).astype(np.int64)
+_DURATION_BIN = np.searchsorted((DURATIONS[1:] + DURATIONS[:-1]) / 2, np.arange(DURATIONS[-1] + 1))
+_METRE_IDS = np.full((256, 256), UNKNOWN)  # by numerator and denominator
+_METRE_IDS[1:33, 2 ** np.arange(6)] = FIRST_VALUE + np.arange(32)[:, None] + 32 * np.arange(6)
+_LONGEST_GAP = FIELD_VALUES["wait"] * STEPS_PER_SECOND - 1
+# Sixteenths and eighth-note triplets: a quarter of all positions, so free time puts a quarter of its notes there.
+_ON_GRID = np.isin(np.arange(FIELD_VALUES["position"] + 1) % STEPS_PER_BEAT, (0, 6, 8, 12, 16, 18))
+_LEAST_ON_GRID = 0.45
+
+
+def encode_notes(notes: Notes) -> tuple[Ints, Ints]:
+    """Return the ids, (notes, fields), and the row of `notes` that each row of ids stands for."""
+    start = notes.onset.min()
+    step = _steps(notes.onset - start)
+    duration = _DURATION_BIN.take(_steps(notes.end - notes.onset), mode="clip")
+    sound = (notes.pitch << 23) | (notes.instrument << 15) | (duration << 7) | notes.velocity
+    order = np.argsort((np.minimum(step, 2**32 - 1) << 30) | sound, kind="stable")
+
+    step, sound = step[order], sound[order]
+    gap = np.empty_like(step)
+    gap[0], gap[1:] = _steps(start), step[1:] - step[:-1]
+    gap = np.minimum(gap, _LONGEST_GAP)
+    wait = gap // STEPS_PER_SECOND
+
+    ids = np.empty((len(FIELD_VALUES), len(notes)), np.int64)
+    ids[:6] = sound >> 23, sound >> 15 & 0xFF, sound & 0x7F, sound >> 7 & 0xFF, wait, gap - wait * STEPS_PER_SECOND
+    ids[:6] += FIRST_VALUE
+    for row, column in enumerate(_grid_ids(notes), start=6):
+        ids[row] = column[order]
+    return ids.T, order
+
+
+def decode_notes(ids: Ints) -> Notes:
+    """Turn rows of ids back into notes. Padding is skipped; an unknown field gets a plain value."""
+    ids = ids[ids[:, 0] >= FIRST_VALUE]
+    plain = {"velocity": 64, "duration": 25, "metre": 2 * 32 + 3, "tempo": 120}
+    value = {
+        name: np.where(column >= FIRST_VALUE, column - FIRST_VALUE, plain.get(name, 0))
+        for name, column in zip(FIELD_VALUES, ids.T, strict=True)
+    }
+    onset = np.cumsum(value["wait"] * STEPS_PER_SECOND + value["gap"]) / STEPS_PER_SECOND
+    return Notes(
+        onset=onset,
+        end=onset + DURATIONS[value["duration"]] / STEPS_PER_SECOND,
+        pitch=value["pitch"],
+        velocity=np.maximum(value["velocity"], 1),
+        instrument=value["instrument"],
+        track=np.unique(value["instrument"], return_inverse=True)[1],
+        beat=value["position"] / STEPS_PER_BEAT,
+        metre=np.stack([value["metre"] % 32 + 1, 2 ** (value["metre"] // 32)], axis=1),
+        tempo=value["tempo"].astype(np.float64),
+    )
+
+
+def _steps(seconds: Floats) -> Ints:
+    # Written music often falls exactly half-way between two steps. Moving the boundary off that point
+    # keeps the last digits, which change with a file's resolution, from deciding the step.
+    return (seconds * STEPS_PER_SECOND + 0.537).astype(np.int64)
+
+
+def _grid_ids(notes: Notes) -> tuple[Ints, Ints, Ints]:
+    """Return position, metre and tempo, which are unknown where the notes do not follow the file's bar lines."""
+    positions = FIELD_VALUES["position"]
+    position = np.minimum((notes.beat * STEPS_PER_BEAT + 0.537).astype(np.int64), positions)
+    if not notes.metre[0, 0] or np.count_nonzero(_ON_GRID[position]) < _LEAST_ON_GRID * len(notes):
+        unknown = np.full(len(notes), UNKNOWN)
+        return unknown, unknown, unknown
+    numerator, denominator = notes.metre.T
+    position[position * denominator >= numerator * (4 * STEPS_PER_BEAT)] = 0  # rounded up to the next bar line
+    position[position == positions] = UNKNOWN - FIRST_VALUE
+    tempo = np.minimum(notes.tempo + 0.537, FIELD_VALUES["tempo"] - 1).astype(np.int64)
+    return position + FIRST_VALUE, _METRE_IDS.take(numerator * 256 + denominator), tempo + FIRST_VALUE

@@ -1,0 +1,61 @@
+"""The record in which notes travel, and the limits on what is read."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+MAX_BYTES = 16_000_000
+MAX_NOTES = 500_000
+DRUMS = 128  # The instrument after the 128 General MIDI programs.
+
+
+class MidiError(ValueError):
+    """A file that cannot be read whole. The message gives the cause in a musician's words."""
+
+
+def check_note_count(count: int) -> None:
+    """Refuse a piece that is past the limit."""
+    if count > MAX_NOTES:
+        raise MidiError(f"the file has more than {MAX_NOTES:,} notes, which is the limit")
+
+
+@dataclass(frozen=True)
+class Notes:
+    """One column per property, one row per note."""
+
+    onset: Floats  # seconds
+    end: Floats  # seconds
+    pitch: Ints
+    velocity: Ints
+    instrument: Ints  # General MIDI program, or DRUMS
+    track: Ints  # index in `symusic.Score.tracks`; never shown to a model
+    beat: Floats  # quarter notes since the bar line
+    metre: Ints  # (notes, 2): numerator and denominator; zeros where the file has no bars
+    tempo: Floats  # quarter notes per minute
+
+    @classmethod
+    def in_free_time(cls, onset: Floats, end: Floats, pitch: Ints, velocity: Ints, instrument: Ints) -> Self:
+        """Make notes that have no tracks and no bars."""
+        count = len(onset)
+        return cls(
+            onset,
+            end,
+            pitch,
+            velocity,
+            instrument,
+            track=np.zeros(count, np.int64),
+            beat=np.zeros(count),
+            metre=np.zeros((count, 2), np.int64),
+            tempo=np.full(count, 120.0),
+        )
+
+    def __len__(self) -> int:
+        return len(self.onset)
+
+    def __getitem__(self, rows: Ints | NDArray[np.bool_] | slice) -> Self:
+        return replace(self, **{name: column[rows] for name, column in vars(self).items()})

@@ -1,0 +1,87 @@
+"""From a path, bytes or a `symusic.Score` to notes in seconds."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from symusic import Score
+
+from .chunks import Chunks, split_chunks
+from .events import read_events, write_events
+from .notes import MAX_BYTES, MidiError, Notes, check_note_count
+from .timing import Timeline
+from .tracks import Track, parse_tracks
+
+Source = str | os.PathLike[str] | bytes | Any  # or a `symusic.Score`, which is a factory and not a type
+
+
+def read_bytes(source: Source) -> bytes:
+    """Return a source's MIDI bytes, reading no more of a file than it takes to see that it is too large."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, str | os.PathLike):
+        with open(source, "rb") as file:
+            size = os.fstat(file.fileno()).st_size or MAX_BYTES  # A pipe has no size.
+            return file.read(min(size, MAX_BYTES) + 1)
+    if isinstance(source, Score):
+        return source.dumps_midi()
+    raise TypeError(f"expected a path, bytes or a symusic.Score, not {type(source).__name__}")
+
+
+def read_chunks(source: Source) -> Chunks:
+    """Return a source's tracks, all on one time axis."""
+    chunks = split_chunks(read_bytes(source))
+    if not chunks.sequential:
+        return chunks
+    tracks, start = [], 0
+    for track in chunks.tracks:
+        events = [(start + tick, message) for tick, message in read_events(track)]
+        tracks.append(write_events(events))
+        start = events[-1][0] if events else start
+    return replace(chunks, tracks=tracks, sequential=False)
+
+
+def read_notes(source: Source) -> Notes:
+    """Read every note, track by track. A `MidiError` gives the cause, after the file's name if there is one."""
+    if isinstance(source, Score):
+        return _gather([Track.from_score(source.to("tick"))], source.tpq)
+    try:
+        chunks = read_chunks(source)
+        return _gather(parse_tracks(chunks.tracks), chunks.division)
+    except MidiError as error:
+        if isinstance(source, str | os.PathLike):
+            raise MidiError(f"{os.fspath(source)}: {error}") from None
+        raise
+
+
+def _gather(parsed: Iterable[Track], division: int) -> Notes:
+    tracks, sizes, count = [], [], 0
+    for track in parsed:
+        tracks.append(track)
+        sizes += track.sizes
+        count += sum(track.sizes)
+        check_note_count(count)
+    if not count:
+        raise MidiError("the file has no notes")
+
+    timeline = Timeline(division, [track.score for track in tracks])
+    voices = [voice for track in tracks for voice in track.voices]
+    tick, duration, pitch, velocity = (
+        np.concatenate([voice[name] for voice in voices], dtype=np.int64)
+        for name in ("time", "duration", "pitch", "velocity")
+    )
+    onset, tempo = timeline.seconds(tick)
+    beat, metre = timeline.bars(tick)
+    return Notes(
+        onset=onset,
+        end=timeline.seconds(tick + duration)[0],
+        pitch=pitch,
+        velocity=velocity,
+        instrument=np.array([instrument for track in tracks for instrument in track.instruments]).repeat(sizes),
+        track=np.arange(len(voices)).repeat(sizes),
+        beat=beat,
+        metre=metre,
+        tempo=tempo,
+    )
