@@ -1,0 +1,21 @@
+"""Configuration, trunk, heads and pipelines. Importing this package registers them with `transformers`."""
+
+from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification
+from transformers.pipelines import PIPELINE_REGISTRY
+
+from .configuration_midibert import MidiBertConfig
+from .modeling_midibert import MidiBertForTokenClassification, MidiBertModel
+from .pipeline_melody import MidiMelodyPipeline
+
+AUTO_MODELS = {AutoModel: MidiBertModel, AutoModelForTokenClassification: MidiBertForTokenClassification}
+PIPELINES = {"midi-melody": (MidiMelodyPipeline, AutoModelForTokenClassification)}
+
+AutoConfig.register(MidiBertConfig.model_type, MidiBertConfig)
+for _auto_class, _model_class in AUTO_MODELS.items():
+    _auto_class.register(MidiBertConfig, _model_class)
+for _task, (_pipeline_class, _head) in PIPELINES.items():
+    PIPELINE_REGISTRY.register_pipeline(_task, _pipeline_class, pt_model=_head)
+    # With this mark, `save_pretrained` would store the pipeline's code without the model's. Exports have both.
+    delattr(_pipeline_class, "_registered_impl")
+
+__all__ = ["MidiBertConfig", "MidiBertForTokenClassification", "MidiBertModel", "MidiMelodyPipeline"]

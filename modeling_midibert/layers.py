@@ -1,0 +1,86 @@
+"""The one transformer block, and the layers that apply it to windows of notes and to instruments."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .attention import Attention
+from .configuration_midibert import MidiBertConfig
+from .views import NOWHERE, SEGMENTS, Ensemble, View
+
+_CPU_SLICE = 1024  # notes at once, to stay in the processor's cache
+
+
+class Block(nn.Module):
+    """Attention, then a feed-forward network, each on a normalised residual stream."""
+
+    def __init__(self, config: MidiBertConfig, dropout: float = 0.0) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.heads = config.num_attention_heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.query_key_value = nn.Linear(width, 3 * width, bias=False)
+        self.attention_out = nn.Linear(width, width, bias=False)
+        self.feed_norm = nn.LayerNorm(width)
+        self.feed_in = nn.Linear(width, config.intermediate_size, bias=False)
+        self.feed_out = nn.Linear(config.intermediate_size, width, bias=False)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, hidden: Tensor, attention: Attention) -> Tensor:
+        """Update `hidden`, of shape (windows, notes, width)."""
+        projected = self.query_key_value(self.attention_norm(hidden)).unflatten(-1, (3, self.heads, -1))
+        hidden = hidden + self.dropout(self.attention_out(attention(*projected.unbind(2)).flatten(2)))
+        return hidden + self.dropout(self.feed_out(F.relu(self.feed_in(self.feed_norm(hidden)), inplace=True)))
+
+
+class NoteLayer(nn.Module):
+    """A convolution over neighbouring notes, then a block over fixed windows: linear in a piece's length.
+
+    Windows are counted from the piece's first note, so padding never moves them. A `shifted` layer starts
+    half a window later, and joins what the layer before it cut apart.
+    """
+
+    def __init__(self, config: MidiBertConfig, window: int, shifted: bool) -> None:
+        super().__init__()
+        width, kernel = config.hidden_size, config.conv_kernel
+        self.window, self.shift = window, shifted * window // 2
+        self.conv_norm = nn.LayerNorm(width)
+        self.conv = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width, bias=False)
+        self.block = Block(config)
+
+    def forward(self, hidden: Tensor, view: View, turn: Tensor | None) -> Tensor:
+        """Update `hidden`, (batch, notes, width), whose length is a whole number of windows."""
+        hidden, segment = view.enter(hidden), view.segment
+        heard = self.conv_norm(hidden) * (segment != NOWHERE)[..., None]
+        # As an image with its channels last, the stream is convolved where it lies, with no copy.
+        hidden = hidden + self.conv(heard[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[:, 0]
+
+        # When shifted, the last notes wrap around to share a window with the first, in segments of their own.
+        wraps = torch.arange(hidden.shape[1], 0, -1, device=hidden.device) <= self.shift
+        attention = Attention(self._cut(segment + SEGMENTS * wraps), None if turn is None else self._cut(turn))
+        windows = self._cut(hidden)
+        step = max(_CPU_SLICE // self.window, 1) if hidden.is_cpu else len(windows)
+        done = [self.block(part, attention[n * step : (n + 1) * step]) for n, part in enumerate(windows.split(step))]
+        hidden = torch.cat(done).view(hidden.shape)
+        return view.leave(hidden.roll(-self.shift, 1) if self.shift else hidden)
+
+    def _cut(self, values: Tensor) -> Tensor:
+        shifted = values.roll(self.shift, 1) if self.shift else values
+        return shifted.unflatten(1, (-1, self.window)).flatten(0, 1)
+
+
+class EnsembleLayer(nn.Module):
+    """Sums up each instrument over the whole piece, compares the instruments, and tells every note the result."""
+
+    def __init__(self, config: MidiBertConfig) -> None:
+        super().__init__()
+        self.note_norm = nn.LayerNorm(config.hidden_size)
+        self.block = Block(config, config.ensemble_dropout)
+        self.norm = nn.LayerNorm(config.hidden_size)
+        self.out = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
+        self.dropout = nn.Dropout(config.ensemble_dropout)
+
+    def forward(self, hidden: Tensor, ensemble: Ensemble) -> Tensor:
+        """Update `hidden`, (batch, notes, width)."""
+        summaries = self.block(self.dropout(ensemble.mean(self.note_norm(hidden))), Attention(ensemble.present))
+        return hidden + ensemble.spread(self.out(self.norm(summaries)))
