@@ -1,0 +1,64 @@
+"""Save a model compactly, and add the code that makes its folder a Hub repository."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel
+from transformers.dynamic_module_utils import get_relative_import_files
+
+from modeling_midibert import AUTO_MODELS, PIPELINES, MidiBertConfig, MidiBertModel
+from tokenization import MidiBertTokenizer
+
+from .loading import CARD, MODEL_FILES, Name, find_model
+
+
+def save_model(model: PreTrainedModel, tokenizer: MidiBertTokenizer, folder: Path) -> None:
+    """Write fp16 weights beside a configuration that says float32, which is how they are then loaded."""
+    model.save_pretrained(folder, state_dict={name: weight.half() for name, weight in model.state_dict().items()})
+    tokenizer.save_pretrained(folder)
+
+
+def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False) -> Path:
+    """Write a repository that loads with `trust_remote_code=True`. Other files in `folder` are left alone."""
+    source, folder = find_model(name), Path(folder)
+    if folder.exists() and folder.samefile(source):
+        raise ValueError(f"{folder} is the model itself; choose another folder")
+    files = [source / file for file in (*MODEL_FILES, CARD) if (source / file).exists()]
+    for entry in (MidiBertModel, MidiBertTokenizer):
+        module = str(sys.modules[entry.__module__].__file__)
+        files += map(Path, {module, *get_relative_import_files(module)})
+    if not force and (taken := [file.name for file in files if os.path.lexists(folder / file.name)]):
+        raise FileExistsError(f"{folder / taken[0]} exists; use --force to replace it")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as temporary:
+        staged = Path(temporary)
+        for file in files:
+            shutil.copyfile(file, staged / file.name)
+        classes = {auto.__name__: _reference(model) for auto, model in AUTO_MODELS.items()}
+        _add_settings(
+            staged / "config.json",
+            auto_map={"AutoConfig": _reference(MidiBertConfig), **classes},
+            custom_pipelines={
+                task: {"impl": _reference(own), "pt": [auto.__name__]} for task, (own, auto) in PIPELINES.items()
+            },
+        )
+        _add_settings(
+            staged / "tokenizer_config.json", auto_map={"AutoTokenizer": [_reference(MidiBertTokenizer), None]}
+        )
+        for file in files:
+            (staged / file.name).replace(folder / file.name)
+    return folder
+
+
+def _reference(own: type) -> str:
+    return f"{own.__module__.rpartition('.')[2]}.{own.__name__}"
+
+
+def _add_settings(path: Path, **settings: Any) -> None:
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | settings, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,129 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from safetensors.torch import load_file
+from support import CLEAN, ROOT
+from transformers import pipeline
+
+import midibert
+from hub_cards import shipped_models
+
+SHIPPED = ROOT / "hub_cards"
+
+# A stranger's process: it has the libraries, and none of our packages can be imported.
+STRANGER = """
+import importlib.util, json, sys
+sys.path[:] = json.loads(sys.argv[1])
+for package in ("midibert", "modeling_midibert", "tokenization", "hub_cards", "training"):
+    assert importlib.util.find_spec(package) is None, package
+from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer, pipeline
+
+trunk, head, whole, song, saved = sys.argv[2:]
+trust = {"trust_remote_code": True}
+model, tokenizer = AutoModel.from_pretrained(trunk, **trust), AutoTokenizer.from_pretrained(trunk, **trust)
+classifier = AutoModelForTokenClassification.from_pretrained(head, **trust)
+melody = pipeline("midi-melody", model=whole, device="cpu", **trust)
+tokens = tokenizer(song, return_tensors="pt")
+print(json.dumps({
+    "hidden": model(**tokens).last_hidden_state[0, :5].tolist(),
+    "decoded": len(tokenizer(tokenizer.decode(tokens["input_ids"][0]))["input_ids"]),
+    "notes": [melody(song), pipeline("midi-melody", model=head, device="cpu", **trust)(song)],
+}))
+parts = [(model, "trunk"), (tokenizer, "trunk"), (classifier, "head"), (tokenizer, "head"), (melody, "whole")]
+for part, folder in parts:
+    part.save_pretrained(f"{saved}/{folder}")
+"""
+
+
+def as_a_stranger(folders, home):
+    home.mkdir()
+    libraries = [path for path in sys.path if "site-packages" in path or path.startswith(sys.base_prefix)]
+    command = [sys.executable, "-I", "-c", STRANGER, json.dumps(libraries), *folders, CLEAN, home]
+    environment = os.environ | {"HF_HOME": str(home), "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_an_export_loads_saves_and_loads_again_without_the_project(melody, tokenizer, tmp_path):
+    repository = midibert.export("melody", tmp_path / "repository")
+    first = as_a_stranger([repository] * 3, tmp_path / "first")
+    shutil.rmtree(repository)
+    second = as_a_stranger([tmp_path / "first" / name for name in ("trunk", "head", "whole")], tmp_path / "second")
+
+    hidden = melody.model.midibert(**tokenizer(CLEAN, return_tensors="pt")).last_hidden_state[0, :5]
+    for answer in (first, second):
+        torch.testing.assert_close(torch.tensor(answer["hidden"]), hidden)
+        assert answer["decoded"] == 298
+        assert answer["notes"] == [melody(CLEAN)] * 2
+
+
+def test_export_replaces_only_its_own_files_and_only_when_forced(tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"README\.md"):
+        midibert.export("melody", tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2
+    midibert.export("melody", tmp_path, force=True)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert (tmp_path / "model.safetensors").read_bytes() == (SHIPPED / "melody" / "model.safetensors").read_bytes()
+
+
+def test_loading_a_folder_runs_none_of_its_code(melody, tmp_path):
+    for file in midibert.export("melody", tmp_path).glob("*.py"):
+        file.write_text("raise SystemExit('this code must not run')")
+    assert midibert.load(tmp_path, device="cpu")(CLEAN) == melody(CLEAN)
+
+
+def test_a_hub_id_is_found_in_the_cache_and_a_missing_one_is_named(tmp_path):
+    cached = tmp_path / "hub" / "models--someone--melody"
+    midibert.export("melody", cached / "snapshots" / ("a" * 40))
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text("a" * 40)
+    environment = os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    command = [sys.executable, "-m", "midibert", "melody", CLEAN, "--model"]
+    found, missing = (
+        subprocess.run([*command, name], env=environment, capture_output=True, text=True)
+        for name in ("someone/melody", "someone/else")
+    )
+    assert found.stdout.splitlines()[1].split()[0] == "298"
+    assert missing.returncode == 1
+    assert missing.stderr.startswith("midibert: someone/else is neither")
+
+
+def test_a_pipeline_saved_by_the_installed_package_loads_again(melody, tmp_path):
+    midibert.load("melody", device="cpu").save_pretrained(tmp_path)
+    assert midibert.load(tmp_path, device="cpu")(CLEAN) == melody(CLEAN)
+    for trust in (False, True):
+        assert pipeline("midi-melody", model=str(tmp_path), device="cpu", trust_remote_code=trust)(CLEAN) == melody(
+            CLEAN
+        )
+
+
+def test_a_wrong_model_is_refused(melody, tmp_path):
+    with pytest.raises(ValueError, match=r"neither a shipped model \(melody\) nor a folder"):
+        midibert.load("melodie")
+    with pytest.raises(ValueError, match=r"no config\.json"):
+        midibert.load(tmp_path)
+    melody.tokenizer.save_pretrained(tmp_path)
+    melody.model.midibert.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="no trained head"):
+        midibert.load(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"cut off")
+    with pytest.raises(ValueError, match="damaged"):
+        midibert.load(tmp_path)
+
+
+def test_shipped_models_are_small_and_carry_a_card_and_no_code(melody):
+    assert melody.model.dtype == torch.float32
+    assert sum(file.stat().st_size for file in SHIPPED.glob("*/*.safetensors")) < 45e6
+    for name in shipped_models():
+        assert {weight.dtype for weight in load_file(SHIPPED / name / "model.safetensors").values()} == {torch.float16}
+        assert ModelCard.load(SHIPPED / name / "README.md").data.license == "cc-by-nc-sa-4.0"
+        assert not list((SHIPPED / name).glob("*.py"))
