@@ -1,0 +1,1 @@
+"""Corpora, tasks, the training loop, metrics and baselines."""

@@ -1,0 +1,82 @@
+"""Changes that leave a piece the same music. Each keeps the rows of `Notes` in place."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from tokenization.notes import DRUMS, Floats, Ints, Notes
+
+
+def transpose(notes: Notes, semitones: int | Ints) -> Notes:
+    """Move every note but the drums."""
+    return replace(notes, pitch=np.clip(notes.pitch + semitones * (notes.instrument != DRUMS), 0, 127))
+
+
+def stretch(notes: Notes, factor: float) -> Notes:
+    """Make the piece `factor` times as long."""
+    return replace(notes, onset=notes.onset * factor, end=notes.end * factor, tempo=notes.tempo / factor)
+
+
+def flatten(notes: Notes, velocity: int) -> Notes:
+    """Give every note one velocity, as a notation program does."""
+    return replace(notes, velocity=np.full(len(notes), velocity))
+
+
+def rebalance(notes: Notes, rng: Generator) -> Notes:
+    """Make each track louder or softer, and its dynamics wider or narrower."""
+    tracks = notes.track.max() + 1
+    mean = (np.bincount(notes.track, notes.velocity) / np.bincount(notes.track).clip(1))[notes.track]
+    level = mean + (notes.velocity.mean() - mean) * rng.random() + rng.normal(0, 6, tracks)[notes.track]
+    velocity = level + (notes.velocity - mean) * rng.uniform(0.5, 1.5) + rng.normal(0, rng.uniform(0, 5), len(notes))
+    return replace(notes, velocity=velocity.clip(1, 127).astype(np.int64))
+
+
+def engrave(notes: Notes, beats: Floats, rng: Generator) -> Notes:
+    """Write a performance down: sixteenths at a steady tempo, given the times of its beats."""
+    beat_seconds = float(np.median(np.diff(beats)))
+    beats = np.concatenate([[beats[0] - 1000 * beat_seconds], beats, [beats[-1] + 1000 * beat_seconds]])
+    counts = np.concatenate([[0], 1000 + np.arange(len(beats) - 2), [1997 + len(beats)]])
+    onset = np.round(np.interp(notes.onset, beats, counts) * 4) / 4
+    end = np.maximum(np.round(np.interp(notes.end, beats, counts) * 4 + 0.25) / 4, onset + 0.25)
+    written = replace(notes, onset=onset * beat_seconds, end=end * beat_seconds)
+    if rng.random() < 0.7:
+        written = legato(written, beat_seconds * rng.choice([0.55, 1.05, 2.05]))
+    return replace(written, end=written.onset + (written.end - written.onset) * rng.choice([1, 1, 0.95, 0.9, 0.8]))
+
+
+def legato(notes: Notes, longest_rest: float) -> Notes:
+    """End each note where the next of its track begins, unless a longer rest or overlap lies between."""
+    place = notes.track * (notes.onset.max() + 1e4) + notes.onset
+    starts = np.append(np.sort(place), np.inf)
+    following = notes.onset + starts[np.searchsorted(starts, place + 0.04)] - place
+    return replace(notes, end=np.where(np.abs(following - notes.end) <= longest_rest, following, notes.end))
+
+
+def perform(notes: Notes, rng: Generator) -> Notes:
+    """Play a piece by hand: rubato, chords not quite together, uneven lengths, and sometimes the pedal."""
+    knots = np.arange(notes.onset.min() - 1, notes.end.max() + 2, 1.0)
+    played = np.cumsum(np.exp(rng.normal(0, rng.uniform(0, 0.12), len(knots))))
+    onset = np.interp(notes.onset, knots, played) + rng.normal(0, rng.uniform(0.003, 0.02), len(notes))
+    end = onset + (notes.end - notes.onset) * np.exp(rng.normal(0, rng.uniform(0.05, 0.3), len(notes)))
+    if rng.random() < 0.3:  # A transcription holds each note until the pedal lifts.
+        period = rng.uniform(0.7, 2.0)
+        end = np.maximum(end, np.ceil((onset + 0.05) / period) * period)
+    return replace(notes, onset=onset, end=end)
+
+
+def excerpt(notes: Notes, size: int, passages: int, rng: Generator) -> tuple[Notes, Ints]:
+    """Join passages from all over a piece into at most `size` notes. Also return the rows taken."""
+    order = np.argsort(notes.onset, kind="stable")
+    if len(notes) <= size:
+        return notes[order], order
+    length = size // passages
+    spare = len(notes) - length * passages
+    # Drawing from past both ends lets openings and endings be seen as often as the middle.
+    skipped = np.sort(rng.integers(-length // 3, spare + length // 3, passages).clip(0, spare))
+    rows = order[(skipped[:, None] + np.arange(length * passages).reshape(passages, length)).ravel()]
+    taken = notes[rows]
+    jumps = np.zeros(len(rows))
+    jumps[length::length] = (np.diff(taken.onset)[length - 1 :: length] - 0.5).clip(0)
+    shift = np.cumsum(jumps)
+    return replace(taken, onset=taken.onset - shift, end=taken.end - shift), rows

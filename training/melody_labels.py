@@ -1,0 +1,74 @@
+"""Which part each note of POP909 and Lakh belongs to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import symusic
+from numpy.typing import NDArray
+
+from tokenization.notes import DRUMS, Floats, Ints, Notes
+
+from .corpora import read_corpus
+
+MELODY, COUNTERMELODY, ACCOMPANIMENT = range(3)  # as in `PARTS`
+NOT_MELODY = 3  # one of the other two, but the data does not say which
+_POP909_TRACKS = {"MELODY": MELODY, "BRIDGE": COUNTERMELODY, "PIANO": ACCOMPANIMENT}
+
+
+@dataclass(frozen=True)
+class Song:
+    """A piece with a part for each note."""
+
+    notes: Notes
+    part: Ints
+    path: Path
+    group: str
+    beats: Floats | None = None  # seconds
+
+    def __getitem__(self, rows: Ints | NDArray[np.bool_]) -> Self:
+        return replace(self, notes=self.notes[rows], part=self.part[rows])
+
+
+def read_pop909(folder: Path, split: str) -> Iterator[Song]:
+    """Yield pop piano songs, whose three tracks are the three parts."""
+    for piece in read_corpus(folder, split):
+        names = [track.name for track in symusic.Score(piece.path).tracks]
+        if not set(names) <= _POP909_TRACKS.keys():
+            raise ValueError(f"{piece.path} has tracks other than {', '.join(_POP909_TRACKS)}")
+        parts = np.array([_POP909_TRACKS[name] for name in names])
+        beats = np.loadtxt(piece.path.with_name("beat_midi.txt"), usecols=0)
+        yield Song(piece.notes, parts[piece.notes.track], piece.path, piece.row["group"], beats)
+
+
+def read_lakh(folder: Path, split: str) -> Iterator[Song]:
+    """Yield band arrangements whose lead track is known. The other tracks' parts come from `_guess_part`."""
+    for piece in read_corpus(folder, split, having="melody_track"):
+        notes = piece.notes
+        # A spreadsheet may write the index as 3.0.
+        lead = notes.track == float(piece.row["melody_track"])
+        if not lead.any():
+            raise ValueError(f"{piece.path} has no notes in its melody_track, {piece.row['melody_track']}")
+        part = np.full(len(notes), MELODY)
+        for track in np.unique(notes.track[~lead]):
+            own = notes.track == track
+            part[own] = _guess_part(notes[own], span=float(np.ptp(notes.onset)))
+        yield Song(notes, part, piece.path, piece.row["group"])
+
+
+def _guess_part(notes: Notes, span: float) -> int:
+    """Label the clear cases by rule: drums, bass lines and chords accompany; a high, occasional line answers."""
+    if notes.instrument[0] >= 112 or notes.instrument[0] == DRUMS or np.median(notes.pitch) < 52:
+        return ACCOMPANIMENT  # Programs from 112 on are percussion and sound effects.
+    notes = notes[np.argsort(notes.onset)]
+    gaps, steps = np.diff(notes.onset), np.abs(np.diff(notes.pitch))
+    if len(notes) < 12:
+        return NOT_MELODY
+    overlapped = np.mean((gaps < 0.04) | (notes.end[:-1] - notes.onset[1:] > np.maximum(gaps / 2, 0.1)))
+    if overlapped > 0.55 or np.mean(steps == 0) > 0.7:
+        return ACCOMPANIMENT
+    occasional = np.minimum(gaps, 2).sum() < 0.7 * span
+    tuneful = np.mean((steps > 0) & (steps <= 4)) > 0.45
+    return COUNTERMELODY if overlapped < 0.25 and occasional and tuneful else NOT_MELODY
