@@ -1,0 +1,135 @@
+"""Speed beside the peers, in one run: `python benchmarks/speed.py FOLDER`, on an otherwise idle machine."""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import miditok
+import numpy as np
+import torch
+from transformers import BertConfig, BertModel
+
+import midibert
+from tokenization import MidiBertTokenizer, MidiError, Notes, read_notes
+from tokenization.writing import write_notes
+
+_BERT_WINDOW = 512  # notes, as in the MidiBERT paper
+
+
+def fastest(*jobs: Callable[[], Any], rounds: int = 3) -> list[float]:
+    """Time the jobs in turn, so that a slow spell hits them all, and return each one's best time."""
+    best = [np.inf] * len(jobs)
+    for _ in range(rounds):
+        for index, job in enumerate(jobs):
+            start = time.perf_counter()
+            job()
+            best[index] = min(best[index], time.perf_counter() - start)
+    return best
+
+
+def run_command(*arguments: str | Path) -> tuple[float, float]:
+    """Return the seconds that Python takes with these arguments, and its peak memory in GB, on Linux."""
+    # A child's peak starts at its parent's, so a small launcher stands between.
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    start = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-S", "-c", launcher, sys.executable, *arguments])
+    return time.perf_counter() - start, int(peak) * 1024 / 1e9
+
+
+def sample(folder: Path, count: int) -> list[Path]:
+    """Draw files that both tokenizers can read."""
+    paths = sorted(folder.rglob("*.mid"))
+    random.Random(0).shuffle(paths)
+    remi, drawn = miditok.REMI(), []
+    for path in paths:
+        try:
+            read_notes(path)
+            remi(path)
+        except (MidiError, RuntimeError):
+            continue
+        drawn.append(path)
+        if len(drawn) == count:
+            break
+    return drawn
+
+
+def compare(name: str, paths: Sequence[Path]) -> None:
+    """Print notes per second from file to answer. BERT-base is given its tokens for free."""
+    tokenizer, remi, melody = MidiBertTokenizer(), miditok.REMI(), midibert.load("melody", "cpu")
+    bert, window = BertModel(BertConfig()).eval(), torch.randint(1000, (1, _BERT_WINDOW))
+    notes = sum(len(read_notes(path)) for path in paths)
+
+    def each(job: Callable[[Path], Any]) -> Callable[[], None]:
+        def run() -> None:
+            for path in paths:
+                job(path)
+
+        return run
+
+    ours, theirs = fastest(each(tokenizer), each(remi), rounds=5)
+    _row(f"Tokenize, {name}", notes / ours, "MidiTok REMI", notes / theirs)
+    with torch.inference_mode():
+        ours, theirs = fastest(each(melody), lambda: bert(window))
+    _row(f"Melody pipeline, {name}", notes / ours, "BERT-base", _BERT_WINDOW / theirs)
+    with tempfile.TemporaryDirectory() as output:
+        command = ["-m", "midibert", "melody", "--device", "cpu", "--json", "--force", "-o", output]
+        links = [Path(output) / f"{index}.source" for index in range(len(paths))]
+        for link, path in zip(links, paths, strict=True):
+            link.symlink_to(path.resolve())
+        seconds, _ = run_command(*command, *links)
+    _row(f"`melody --json -o`, start-up included, {name}", notes / seconds, "BERT-base", _BERT_WINDOW / theirs)
+
+
+def _row(job: str, ours: float, peer: str, theirs: float) -> None:
+    print(f"| {job} | {ours:,.0f} | {peer} | {theirs:,.0f} | {ours / theirs:.1f} |", flush=True)
+
+
+def scale(path: Path) -> None:
+    """Print time and memory for one piece, repeated up to several lengths."""
+    piece, melody = read_notes(path), midibert.load("melody", "cpu")
+    print("\n| Notes in one file | Pipeline, s | Command with `-o`, s | Its peak memory, GB |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (200, 10_000, 100_000, 500_000):
+            laps, rows = np.divmod(np.arange(size), len(piece))
+            own, offset = piece[np.argsort(piece.onset)[rows]], laps * (piece.end.max() + 1)
+            long = Notes.in_free_time(own.onset + offset, own.end + offset, own.pitch, own.velocity, own.instrument)
+            file = Path(folder) / f"{size}.mid"
+            file.write_bytes(write_notes(long))
+            [seconds] = fastest(lambda: melody(file), rounds=3 if size < 100_000 else 1)  # noqa: B023
+            whole, peak = run_command(
+                "-m", "midibert", "melody", "--device", "cpu", file, "-o", file.with_suffix(".out")
+            )
+            print(f"| {size:,} | {seconds:.2f} | {whole:.1f} | {peak:.2f} |", flush=True)
+    bare, _ = run_command("-c", "import torch; from transformers import PreTrainedModel")
+    helped, _ = run_command("-m", "midibert", "--help")
+    print(f"\n`midibert --help`: {helped:.2f} s. Importing torch and `PreTrainedModel`: {bare:.1f} s.")
+
+
+def main() -> None:
+    """Print Markdown tables."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="MIDI files to draw from")
+    parser.add_argument("--files", type=int, default=40, help="how many to draw from each folder")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(f"{torch.get_num_threads()} threads on {os.cpu_count()} cores, {torch.backends.cpu.get_cpu_capability()}\n")
+    print("| Job | Notes/s | Peer | Its notes/s | Ratio |\n|---|---|---|---|---|")
+    samples = {folder.name: sample(folder, args.files) for folder in args.folders}
+    for name, paths in samples.items():
+        compare(name, paths)
+    scale(next(iter(samples.values()))[0])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""`python -m midibert`."""
+
+from .cli import main
+
+raise SystemExit(main())

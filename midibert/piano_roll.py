@@ -1,0 +1,43 @@
+"""A piano roll coloured by part."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+# In drawing order, the tune on top. Told apart by lightness too, for colour-blind readers.
+COLOURS = {"accompaniment": "#b9bfc9", "countermelody": "#1b86c9", "melody": "#d9480f"}
+_LINE_SECONDS, _MOST_LINES = 60, 6
+
+
+def draw_piano_roll(notes: Sequence[Mapping[str, Any]], title: str = "") -> Figure:
+    """Draw the melody pipeline's notes, broken into lines like a score. Lines of silence are left out."""
+    start, end, pitch, label = (np.array([note[key] for note in notes]) for key in ("start", "end", "pitch", "label"))
+    length = max(end.max(), 1.0)
+    span = length / np.ceil(length / _LINE_SECONDS)
+    while len(lines := np.unique(np.minimum(start, length - 1e-6) // span)) > _MOST_LINES:
+        span *= 1.25
+    right = np.maximum(end - span / 1500, start + span / 700)  # A hairline parts repeated notes.
+    low, high = pitch - 0.45, pitch + 0.45
+    boxes = np.array([[start, low], [right, low], [right, high], [start, high]]).transpose(2, 0, 1)
+
+    figure = Figure(figsize=(14, 1.6 + 2.9 * len(lines)), dpi=110, layout="constrained")
+    for line, axes in zip(lines, figure.subplots(len(lines), squeeze=False)[:, 0], strict=True):
+        left = line * span
+        for part, colour in COLOURS.items():
+            shown = boxes[(label == part) & (right > left) & (start < left + span)]
+            axes.add_collection(PolyCollection(list(shown), facecolors=colour, linewidths=0))
+        axes.set_yticks(range(0, 128, 12), [f"C{octave}" for octave in range(-1, 10)])
+        axes.set(xlim=(left, left + span), ylim=(min(pitch.min(), 60) - 2, max(pitch.max(), 72) + 2), axisbelow=True)
+        axes.xaxis.set_major_locator(MaxNLocator(14, steps=[1, 2, 3, 5, 6, 10], integer=True))
+        axes.xaxis.set_major_formatter(lambda seconds, _: f"{seconds // 60:.0f}:{seconds % 60:02.0f}")
+        axes.grid(axis="y", color="#eceef1")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(title, x=0.01, ha="left", fontweight="bold", parse_math=False)
+    keys = [Patch(color=COLOURS[part], label=part) for part in reversed(COLOURS)]
+    figure.legend(handles=keys, loc="upper right", ncols=3, frameon=False)
+    return figure

@@ -1,0 +1,150 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import matplotlib.colors
+import matplotlib.image
+import numpy as np
+import pytest
+import symusic
+from support import CASES, CLEAN, EXAMPLES, rows
+
+from midibert.cli import main
+from midibert.piano_roll import COLOURS
+from tokenization import read_notes
+
+BAND = EXAMPLES / "ode-to-joy.mid"
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run a command in an empty folder: its status, and the lines of its two streams."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        status = main([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        return (
+            status,
+            captured.out.splitlines(),
+            [line for line in captured.err.splitlines() if "Loading" not in line and line],
+        )
+
+    return command
+
+
+def written(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def test_help_does_not_import_torch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "midibert", "--help"], capture_output=True, text=True
+    )
+    assert "melody" in done.stdout
+    assert not {"torch", "transformers"} & {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_a_real_process_prints_only_json_and_goes_on_after_a_bad_file(melody):
+    paths = [str(CLEAN), str(CASES / "cut-off.mid"), "missing.mid", str(BAND)]
+    done = subprocess.run(
+        [sys.executable, "-m", "midibert", "melody", "--json", "--device", "cpu", *paths], capture_output=True
+    )
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert [line["file"] for line in lines] == paths
+    assert "cut off" in lines[1]["error"]
+    assert "No such file" in lines[2]["error"]
+    assert lines[3] == {"file": str(BAND), "notes": melody(BAND)}
+
+
+def test_the_table_and_nothing_written(run, tmp_path):
+    status, out, errors = run("melody", CLEAN, CASES / "web-page.mid")
+    assert (status, written(tmp_path)) == (1, [])
+    assert out[0].split() == ["notes", "melody", "countermelody", "accompaniment", "file"]
+    assert sum(map(int, out[1].split()[1:4])) == int(out[1].split()[0]) == 298
+    assert errors == [f"{CASES / 'web-page.mid'}: {errors[0].split(': ', 1)[1]}"]
+
+
+def test_parts_and_picture(run, tmp_path):
+    assert run("melody", BAND, "-o", "parts.mid", "--plot")[0] == 0
+    assert rows(read_notes("parts.mid")) == rows(read_notes(BAND))
+    tracks = symusic.Score("parts.mid").tracks
+    assert [track.program for track in tracks if track.name == "melody"] == [73]
+    assert {track.name for track in tracks} == set(COLOURS)
+    picture = matplotlib.image.imread(tmp_path / "parts.png")[100:, :, :3]  # below the legend
+    for colour in COLOURS.values():
+        assert (np.abs(picture - matplotlib.colors.to_rgb(colour)).max(-1) < 0.01).sum() > 200
+
+
+def test_only(run):
+    run("melody", BAND, "-o", "tune.mid", "--only", "melody")
+    run("melody", BAND, "-o", "lead.mid", "--only", "lead")
+    tune, lead = read_notes("tune.mid"), read_notes("lead.mid")
+    assert set(tune.instrument) == {73}
+    assert set(rows(tune)) < set(rows(lead))
+    assert lead.onset.min() < 1 < 4 < tune.onset.min()  # The clarinet's introduction fills the opening.
+
+
+def test_an_existing_file_needs_force_and_an_input_is_never_replaced(run, tmp_path):
+    shutil.copy(CLEAN, "song.mid")
+    (tmp_path / "old.mid").write_text("mine")
+    (tmp_path / "link.mid").symlink_to("song.mid")
+    assert "--force" in run("melody", "song.mid", "-o", "old.mid")[2][0]
+    assert (tmp_path / "old.mid").read_text() == "mine"
+    for output in ("song.mid", "link.mid", "."):
+        assert "is an input" in run("melody", "song.mid", "-o", output, "--force")[2][0]
+    assert "must end in" in run("melody", "--force", "--plot", "song.mid", CLEAN)[2][0]
+    assert (tmp_path / "song.mid").read_bytes() == CLEAN.read_bytes()
+    assert run("melody", "song.mid", "-o", "old.mid", "--force")[0] == 0
+    assert len(read_notes("old.mid")) == 298
+
+
+def test_a_folder_keeps_its_shape(run, tmp_path):
+    (tmp_path / "in" / "sub").mkdir(parents=True)
+    for name in ("a.MID", "sub/a.mid", "$b^$ ピアノ.rmi", "._a.mid", "notes.txt"):
+        shutil.copy(CLEAN, tmp_path / "in" / name)
+    for _ in range(2):  # The second run must not read the first one's output.
+        assert run("melody", "in", "-o", "in/out", "--plot", "rolls", "--force")[0] == 0
+    assert written(tmp_path / "in" / "out") == ["$b^$ ピアノ.mid", "a.MID", "sub/a.mid"]
+    assert written(tmp_path / "rolls") == ["$b^$ ピアノ.png", "a.png", "sub/a.png"]
+
+
+def test_inputs_of_one_name_do_not_overwrite_each_other(run, tmp_path):
+    shutil.copy(BAND, "clean.mid")
+    status, _, errors = run("melody", CLEAN, "clean.mid", "-o", "out", "--force")
+    assert (status, len(errors), len(read_notes("out/clean.mid"))) == (1, 1, 298)
+
+
+def test_trouble_is_one_line(run, tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "file").touch()
+    for arguments, cause in [
+        (["empty"], "no MIDI files"),
+        (["two\nlines\x1b.mid"], r"two\nlines\x1b.mid"),
+        ([CLEAN, "-o", "file/parts.mid"], "cannot write"),
+        ([CLEAN, BAND, "-o", "file"], "need a folder"),
+        ([CLEAN, "--model", "empty"], "not a MidiBERT model"),
+        ([CLEAN, "--device", "abacus"], "abacus"),
+        ([CLEAN, "--device", "cuda:99"], "cuda:99"),
+        ([CASES / "one-note.mid", "-o", "out.mid", "--only", "countermelody"], "no countermelody"),
+    ]:
+        status, out, errors = run("melody", *arguments)
+        assert (status, out, len(errors)) == (1, [], 1)
+        assert cause in errors[0]
+    assert written(tmp_path) == ["file"]
+
+
+def test_tokenize(run, tokenizer):
+    assert (
+        json.loads(run("tokenize", CLEAN, "--scheme", "note", "--json")[1][0])["input_ids"]
+        == tokenizer.encode(CLEAN).tolist()
+    )
+    assert run("tokenize", CLEAN)[1][1].split()[0] == "298"
+
+
+def test_an_export_serves_as_a_model(run):
+    assert run("export", "melody", "repository")[0] == 0
+    assert run("export", "melody", "repository")[0] == 1
+    assert run("melody", CLEAN, "--model", "repository")[:2] == run("melody", CLEAN)[:2]
