@@ -40,12 +40,12 @@ def find_model(name: Name) -> Path:
 
 
 def load_pipeline(name: Name, device: str | None = None) -> MidiMelodyPipeline:
-    """Return the pipeline of a model, on `device` or else on a GPU if there is one."""
-    if device is not None:
-        try:
-            torch.empty(0, device=device)
-        except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without CUDA.
-            raise ValueError(f"there is no device {device} on this machine") from error
+    """Return the pipeline of a model, on `device` or else on CUDA if it is there."""
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without CUDA.
+        raise ValueError(f"there is no device {device} on this machine") from error
     folder = find_model(name)
     try:
         loaded: Any = MidiBertForTokenClassification.from_pretrained(folder, output_loading_info=True)

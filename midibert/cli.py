@@ -37,7 +37,7 @@ def build_parser() -> ArgumentParser:
         help="save a piano roll (.png, .svg, .pdf or .jpg; a folder for several), by default beside the output",
     )
     melody.add_argument("--model", default="melody", help="a shipped name, a folder or a Hub id (default: melody)")
-    melody.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    melody.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if it is there)")
 
     about = "show the tokens of a piece: their number and the first, or all with --json"
     tokenize = commands.add_parser("tokenize", parents=[reading], help=about, description=about)

@@ -14,11 +14,9 @@ class MidiBertConfig(PreTrainedConfig):
 
     Attributes:
         layer_views: What each layer reads. "score" is all notes in order of time, "part" is each
-            instrument's own notes, "echo" is an instrument's notes of one pitch, where repeated passages
-            meet, and "ensemble" is one summary per instrument of the whole piece.
+            instrument's own notes, and "ensemble" is one summary per instrument of the whole piece.
         score_window: How many notes attend to one another in a "score" layer.
         part_window: The same for a "part" layer.
-        echo_window: The same for an "echo" layer.
         embedded_fields: Fields with a table of their own. Times, durations and relative velocities
             always reach the model through its derived features.
         duration_steps: The length, in steps, of each value of the duration field.
@@ -27,15 +25,14 @@ class MidiBertConfig(PreTrainedConfig):
 
     model_type = "midibert"
 
-    hidden_size: int = 128
-    intermediate_size: int = 384
-    num_attention_heads: int = 4
+    hidden_size: int = 96
+    intermediate_size: int = 288
+    num_attention_heads: int = 3
     layer_views: list[str] = field(
-        default_factory=lambda: ["part", "ensemble", "score", "part", "score", "part", "ensemble", "part"]
+        default_factory=lambda: ["part", "ensemble", *["score", "part"] * 3, "ensemble", "score", "part"]
     )
-    score_window: int = 128
-    part_window: int = 128
-    echo_window: int = 128
+    score_window: int = 256
+    part_window: int = 64
     conv_kernel: int = 7
     ensemble_dropout: float = 0.1
     initializer_range: float = 0.02

@@ -48,7 +48,7 @@ class NoteLayer(nn.Module):
         self.conv = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width, bias=False)
         self.block = Block(config)
 
-    def forward(self, hidden: Tensor, view: View, turn: Tensor | None) -> Tensor:
+    def forward(self, hidden: Tensor, view: View, turn: Tensor) -> Tensor:
         """Update `hidden`, (batch, notes, width), whose length is a whole number of windows."""
         hidden, segment = view.enter(hidden), view.segment
         heard = self.conv_norm(hidden) * (segment != NOWHERE)[..., None]
@@ -57,7 +57,7 @@ class NoteLayer(nn.Module):
 
         # When shifted, the last notes wrap around to share a window with the first, in segments of their own.
         wraps = torch.arange(hidden.shape[1], 0, -1, device=hidden.device) <= self.shift
-        attention = Attention(self._cut(segment + SEGMENTS * wraps), None if turn is None else self._cut(turn))
+        attention = Attention(self._cut(segment + SEGMENTS * wraps), self._cut(turn))
         windows = self._cut(hidden)
         step = max(_CPU_SLICE // self.window, 1) if hidden.is_cpu else len(windows)
         done = [self.block(part, attention[n * step : (n + 1) * step]) for n, part in enumerate(windows.split(step))]

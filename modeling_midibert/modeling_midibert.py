@@ -1,6 +1,7 @@
 """The MidiBERT trunk and its heads."""
 
 import math
+from itertools import cycle
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,7 @@ from .configuration_midibert import MidiBertConfig
 from .features import BINS, NEIGHBOUR_FEATURES, PIECE_FEATURES, neighbour_features, piece_features
 from .layers import EnsembleLayer, NoteLayer
 from .pipeline_melody import MidiMelodyPipeline  # noqa: F401  (`save_pretrained` keeps only imported files)
-from .views import DRUMS, Ensemble, Sounds, View, make_views
+from .views import DRUMS, Ensemble, Sounds, View
 
 _FAMILY = 8  # General MIDI groups its programs in eights.
 
@@ -34,7 +35,7 @@ class MidiBertEmbeddings(nn.Module):
 
     def forward(self, ids: Tensor, sounds: Sounds, views: dict[str, View], ensemble: Ensemble) -> Tensor:
         """Return (batch, notes, width)."""
-        relations = [neighbour_features(view) for view in (views["score"], views["part"])]
+        relations = [neighbour_features(view) for view in views.values()]
         rows = torch.cat([ids[..., self.columns], sounds.instrument[..., None] // _FAMILY, *relations], -1)
         rows += torch.tensor(self.offsets, device=rows.device)
         looked_up = F.embedding_bag(rows.flatten(0, 1), self.table.weight, mode="sum").unflatten(0, ids.shape[:2])
@@ -56,16 +57,14 @@ class MidiBertModel(MidiBertPreTrainedModel):
         super().__init__(config)
         if not config.field_names:
             raise ValueError("the configuration does not describe the tokens: use MidiBertConfig(**tokenizer.layout)")
-        windows = {"score": config.score_window, "part": config.part_window, "echo": config.echo_window}
+        windows = {"score": config.score_window, "part": config.part_window}
         self.stride = math.lcm(*windows.values())
         self.embeddings = MidiBertEmbeddings(config)
+        # Layers of one view take turns to shift their windows. The two views start out of step.
+        shifts = {"score": cycle([True, False]), "part": cycle([False, True])}
         self.layers = nn.ModuleList(
-            EnsembleLayer(config)
-            if view == "ensemble"
-            else NoteLayer(
-                config, windows[view], shifted=(config.layer_views[:n].count(view) + (view == "score")) % 2 == 1
-            )
-            for n, view in enumerate(config.layer_views)
+            EnsembleLayer(config) if view == "ensemble" else NoteLayer(config, windows[view], next(shifts[view]))
+            for view in config.layer_views
         )
         self.norm = nn.LayerNorm(config.hidden_size)
         self.post_init()
@@ -86,23 +85,22 @@ class MidiBertModel(MidiBertPreTrainedModel):
         place = torch.where(real, real.cumsum(1) - 1, real.sum(1, keepdim=True) + (~real).cumsum(1) - 1)[..., None]
         batch, length, fields = input_ids.shape
         length += -length % self.stride
-        ids = input_ids.new_zeros(batch, length, fields).scatter(
-            1, place.expand_as(input_ids), input_ids * real[..., None]
-        )
+        ids = input_ids.new_zeros(batch, length, fields)
+        ids.scatter_(1, place.expand_as(input_ids), input_ids * real[..., None])
 
         sounds = Sounds.from_ids(ids, ids[..., 0] != 0, config)
         ensemble = Ensemble(sounds)
-        views = make_views(sounds)
+        # In the score, the drums stand apart from all that has a pitch.
+        views = {"score": View(sounds, sounds.instrument // DRUMS), "part": View(sounds, sounds.instrument)}
         head_size = config.hidden_size // config.num_attention_heads
-        # A repeat may come at any distance, so the echo view has no positions.
-        turns = {name: rotary_turns(views[name], head_size) for name in ("score", "part")}
+        turns = {name: rotary_turns(view, head_size) for name, view in views.items()}
 
         keep = config.output_hidden_states if output_hidden_states is None else output_hidden_states
         hidden, states = self.embeddings(ids, sounds, views, ensemble), []
         for layer, name in zip(self.layers, config.layer_views, strict=True):
             if keep:
                 states.append(hidden)
-            hidden = layer(hidden, ensemble) if name == "ensemble" else layer(hidden, views[name], turns.get(name))
+            hidden = layer(hidden, ensemble) if name == "ensemble" else layer(hidden, views[name], turns[name])
         place = place.expand(-1, -1, config.hidden_size)
         states = [state.gather(1, place) for state in [*states, self.norm(hidden)]]
         return BaseModelOutput(last_hidden_state=states[-1], hidden_states=tuple(states) if keep else None)

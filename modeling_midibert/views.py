@@ -1,4 +1,4 @@
-"""The orders in which a piece is read: the whole score in time, part by part, and pitch by pitch."""
+"""The orders in which a piece is read: the whole score in time, and one instrument after another."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ from .configuration_midibert import FIRST_VALUE, MidiBertConfig
 
 DRUMS = 128
 NOWHERE = -1  # the segment of padding
-SEGMENTS = 2**15  # more than any view has
+SEGMENTS = 256  # more than any view has
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,6 @@ class View:
     def leave(self, values: Tensor) -> Tensor:
         """Put them back into the order of the tokens."""
         return values.flatten(0, 1).index_select(0, self.inverse).view(values.shape)
-
-
-def make_views(sounds: Sounds) -> dict[str, View]:
-    """Return the views by name. In the score, the drums stand apart from all that has a pitch."""
-    return {
-        "score": View(sounds, sounds.instrument // DRUMS),
-        "part": View(sounds, sounds.instrument),
-        "echo": View(sounds, sounds.instrument * 128 + sounds.pitch),
-    }
 
 
 class Ensemble:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from typing import Any, Self
 
 import numpy as np
@@ -81,9 +81,7 @@ def parse_tracks(tracks: list[bytes]) -> Iterator[Track]:
         track = _parse_track(data)
         if len(tracks) > 1 and _has_unnamed_instrument(track, data):
             if shared is None:
-                shared = dict(
-                    change for other in tracks if _MAYBE_PROGRAM.search(other) for change in _read_setup(other)
-                )
+                shared = dict(chain.from_iterable(map(_read_setup, filter(_MAYBE_PROGRAM.search, tracks))))
             if any(shared.values()):
                 changes = b"".join(bytes((0, PROGRAM_CHANGE | channel, shared[channel])) for channel in shared)
                 lent = _parse_track(changes + data)
