@@ -65,6 +65,13 @@ def perform(notes: Notes, rng: Generator) -> Notes:
     return replace(notes, onset=onset, end=end)
 
 
+def merge_tracks(notes: Notes) -> Notes:
+    """Save all notes on one channel. Where notes of one pitch overlap, the first struck then ends first."""
+    end = np.empty_like(notes.end)
+    end[np.lexsort((notes.end, notes.onset, notes.pitch))] = notes.end[np.lexsort((notes.end, notes.pitch))]
+    return replace(notes, end=end)
+
+
 def excerpt(notes: Notes, size: int, passages: int, rng: Generator) -> tuple[Notes, Ints]:
     """Join passages from all over a piece into at most `size` notes. Also return the rows taken."""
     order = np.argsort(notes.onset, kind="stable")

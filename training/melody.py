@@ -25,19 +25,29 @@ _SHORTEST_TUNE = 40  # notes; a lead track with fewer is a cue or a leftover
 
 
 class MelodyTask:
-    """Examples are excerpts of `notes` notes, and `piano_share` of them come from POP909."""
+    """Examples are excerpts of `notes` notes.
+
+    `piano_share` of them come from POP909, and `merged_share` of those for one instrument are put on one track.
+    """
 
     labels: Sequence[str] = PARTS
     model_class: type[PreTrainedModel] = MidiBertForTokenClassification
 
-    def __init__(self, data: Path, tokenizer: MidiBertTokenizer, notes: int = 768, piano_share: float = 0.5) -> None:
-        self.tokenizer, self.size, self.piano_share = tokenizer, notes, piano_share
+    def __init__(
+        self,
+        data: Path,
+        tokenizer: MidiBertTokenizer,
+        notes: int = 768,
+        piano_share: float = 0.5,
+        merged_share: float = 0,
+    ) -> None:
+        self.tokenizer, self.size, self.piano_share, self.merged_share = tokenizer, notes, piano_share, merged_share
         self.piano = list(read_pop909(data / "pop909", "train"))
         self.band = [song for song in read_lakh(data / "lakh", "train") if _has_tune(song)]
         self.lead_programs = np.array([song.notes.instrument[song.part == MELODY][0] for song in self.band])
         piano = read_pop909(data / "pop909", "validation")
         self.validation = {
-            "pop909": [replace(song, notes=augment.flatten(song.notes, 80)) for song in piano],
+            "pop909": [replace(song, notes=augment.flatten(augment.merge_tracks(song.notes), 80)) for song in piano],
             "lakh": [song[song.notes.instrument != DRUMS] for song in read_lakh(data / "lakh", "validation")],
         }
 
@@ -60,6 +70,8 @@ class MelodyTask:
             if (song.part[rows] == MELODY).any():
                 break
         notes = augment.stretch(augment.transpose(notes, round(rng.normal(0, 3))), np.exp(rng.normal(0, 0.15)))
+        if rng.random() < self.merged_share and np.ptp(notes.instrument) == 0:
+            notes = augment.merge_tracks(notes)
         tokens = self.tokenizer(notes, return_note_index=True)
         return {"input_ids": tokens["input_ids"], "labels": _ALLOWED[song.part[rows][tokens["note_index"]]]}
 

@@ -11,12 +11,13 @@ import pytest
 import symusic
 import torch
 from accelerate import Accelerator
-from support import CLEAN, ROOT
+from support import CLEAN, ROOT, rows
 
 import midibert
 from modeling_midibert import MidiBertConfig
-from tokenization import Notes
+from tokenization import Notes, read_notes
 from tokenization.note_scheme import FIRST_VALUE
+from tokenization.writing import write_notes
 from training import augment
 from training.baselines import skyline
 from training.finetune import main
@@ -92,7 +93,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(data, tokenizer, tmp_path
         folder.mkdir(exist_ok=True)
         torch.manual_seed(0)
         model = task.model_class(MidiBertConfig(**tokenizer.layout, **TINY, num_labels=3))
-        train(model, task, collate, Schedule(steps=6, batch_size=2, save_every=2), folder, Accelerator(cpu=True))
+        train(model, task, collate, Schedule(steps=6, batch_size=2, save_every=2), folder, Accelerator())
         return model.state_dict(), next(calls)
 
     broken = partial(run, tmp_path / "broken")
@@ -127,15 +128,30 @@ def test_excerpts_close_the_gaps_between_their_passages():
     onset = np.arange(1000) / 4
     notes = Notes.in_free_time(onset, onset + 0.2, *np.full((3, 1000), 60))
     for seed in range(20):
-        taken, rows = augment.excerpt(notes, 90, 3, np.random.default_rng(seed))
-        assert len(set(rows)) == 90
+        taken, chosen = augment.excerpt(notes, 90, 3, np.random.default_rng(seed))
+        assert len(set(chosen)) == 90
         assert np.diff(taken.onset).min() > 0.24
         assert np.diff(taken.onset).max() < 0.51
         np.testing.assert_allclose(taken.end - taken.onset, 0.2)
 
 
-def test_recipes(tmp_path):
-    recipe = read_recipe("melody", ["train.steps=7"])
+def test_merging_tracks_pairs_notes_as_a_one_track_file_does():
+    rng = np.random.default_rng(0)
+    onset = rng.permutation(60) / 8
+    notes = Notes.in_free_time(
+        onset, onset + rng.integers(1, 20, 60) / 8, rng.integers(60, 64, 60), *np.full((2, 60), 64)
+    )
+    assert rows(augment.merge_tracks(notes)) == rows(read_notes(write_notes(notes))) != rows(notes)
+
+
+def test_a_run_can_start_from_a_trained_model(data, tmp_path):
+    main([f"--data={data}", f"--output={tmp_path}", "--recipe=melody-merged", "--start=melody", "--set=train.steps=1"])
+    assert json.loads((tmp_path / "log.jsonl").read_text())["score"] > 0.9
+
+
+@pytest.mark.parametrize("name", ["melody", "melody-merged"])
+def test_recipes(name):
+    recipe = read_recipe(name, ["train.steps=7"])
     assert recipe.train.steps == 7
     shipped = json.loads((ROOT / "hub_cards" / "melody" / "config.json").read_text())
     assert recipe.model.items() <= shipped.items()
