@@ -1,7 +1,7 @@
 """The tokenizer that `AutoTokenizer` loads."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizerBase
@@ -51,9 +51,9 @@ class MidiBertTokenizer(PreTrainedTokenizerBase):
 
     def read(self, midi: Source) -> Notes:
         """Return the notes of a path, bytes or a `symusic.Score`. Notes that are already read pass through."""
-        return midi if hasattr(midi, "onset") else read_notes(midi)
+        return cast(Notes, midi) if hasattr(midi, "onset") else read_notes(midi)
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self,
         midi: Source | Sequence[Source],
         padding: bool | str = False,

@@ -35,7 +35,11 @@ def finetune(recipe: Recipe, data: Path, output: Path, start: str | None = None)
     with accelerator.main_process_first():
         _claim(output, recipe)
     set_seed(recipe.train.seed)
-    model = task.model_class.from_pretrained(find_model(start), config=config) if start else task.model_class(config)
+    model = (
+        task.model_class.from_pretrained(find_model(start), config=config, dtype="float32")
+        if start
+        else task.model_class(config)
+    )
     accelerator.print(f"Training {model.num_parameters():,} parameters on {recipe.task}, in {output}")
     train(model, task, partial(tokenizer.pad, return_tensors="pt"), recipe.train, output, accelerator)
     if accelerator.is_main_process:

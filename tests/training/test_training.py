@@ -147,6 +147,7 @@ def test_merging_tracks_pairs_notes_as_a_one_track_file_does():
 def test_a_run_can_start_from_a_trained_model(data, tmp_path):
     main([f"--data={data}", f"--output={tmp_path}", "--recipe=melody-merged", "--start=melody", "--set=train.steps=1"])
     assert json.loads((tmp_path / "log.jsonl").read_text())["score"] > 0.9
+    assert {weight.dtype for weight in torch.load(tmp_path / "checkpoint.pt")["model"].values()} == {torch.float32}
 
 
 @pytest.mark.parametrize("name", ["melody", "melody-merged"])
