@@ -9,7 +9,7 @@ import numpy as np
 import symusic
 from numpy.typing import NDArray
 
-from tokenization.notes import DRUMS, Floats, Ints, Notes
+from tokenization.notes import Floats, Ints, Notes
 
 from .corpora import read_corpus
 
@@ -51,17 +51,17 @@ def read_lakh(folder: Path, split: str) -> Iterator[Song]:
         lead = notes.track == float(piece.row["melody_track"])
         if not lead.any():
             raise ValueError(f"{piece.path} has no notes in its melody_track, {piece.row['melody_track']}")
-        part = np.full(len(notes), MELODY)
+        part, span = np.full(len(notes), MELODY), float(np.ptp(notes.onset))
         for track in np.unique(notes.track[~lead]):
             own = notes.track == track
-            part[own] = _guess_part(notes[own], span=float(np.ptp(notes.onset)))
+            part[own] = _guess_part(notes[own], span)
         yield Song(notes, part, piece.path, piece.row["group"])
 
 
 def _guess_part(notes: Notes, span: float) -> int:
     """Label the clear cases by rule: drums, bass lines and chords accompany; a high, occasional line answers."""
-    if notes.instrument[0] >= 112 or notes.instrument[0] == DRUMS or np.median(notes.pitch) < 52:
-        return ACCOMPANIMENT  # Programs from 112 on are percussion and sound effects.
+    if notes.instrument[0] >= 112 or np.median(notes.pitch) < 52:
+        return ACCOMPANIMENT  # Instruments from 112 on are percussion, sound effects and the drums.
     notes = notes[np.argsort(notes.onset)]
     gaps, steps = np.diff(notes.onset), np.abs(np.diff(notes.pitch))
     if len(notes) < 12:
