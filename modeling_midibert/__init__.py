@@ -1,14 +1,33 @@
 """Configuration, trunk, heads and pipelines. Importing this package registers them with `transformers`."""
 
-from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+)
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from .configuration_midibert import MidiBertConfig
-from .modeling_midibert import MidiBertForTokenClassification, MidiBertModel
+from .modeling_midibert import (
+    MidiBertForMaskedLM,
+    MidiBertForSequenceClassification,
+    MidiBertForTokenClassification,
+    MidiBertModel,
+)
+from .pipeline_classification import MidiClassificationPipeline
+from .pipeline_dynamics import MidiDynamicsPipeline
+from .pipeline_embedding import MidiEmbeddingPipeline
 from .pipeline_melody import MidiMelodyPipeline
+from .pipelines import PIPELINES
 
-AUTO_MODELS = {AutoModel: MidiBertModel, AutoModelForTokenClassification: MidiBertForTokenClassification}
-PIPELINES = {"midi-melody": (MidiMelodyPipeline, AutoModelForTokenClassification)}
+AUTO_MODELS = {
+    AutoModel: MidiBertModel,
+    AutoModelForMaskedLM: MidiBertForMaskedLM,
+    AutoModelForSequenceClassification: MidiBertForSequenceClassification,
+    AutoModelForTokenClassification: MidiBertForTokenClassification,
+}
 
 AutoConfig.register(MidiBertConfig.model_type, MidiBertConfig)
 for _auto_class, _model_class in AUTO_MODELS.items():
@@ -18,4 +37,14 @@ for _task, (_pipeline_class, _head) in PIPELINES.items():
     # With this mark, `save_pretrained` would store the pipeline's code without the model's. Exports have both.
     delattr(_pipeline_class, "_registered_impl")
 
-__all__ = ["MidiBertConfig", "MidiBertForTokenClassification", "MidiBertModel", "MidiMelodyPipeline"]
+__all__ = [
+    "MidiBertConfig",
+    "MidiBertForMaskedLM",
+    "MidiBertForSequenceClassification",
+    "MidiBertForTokenClassification",
+    "MidiBertModel",
+    "MidiClassificationPipeline",
+    "MidiDynamicsPipeline",
+    "MidiEmbeddingPipeline",
+    "MidiMelodyPipeline",
+]

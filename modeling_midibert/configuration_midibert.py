@@ -1,12 +1,51 @@
 """The configuration of a MidiBERT model."""
 
-from dataclasses import field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 1
-FIRST_VALUE = 2  # In every field of a token, id 0 is padding and id 1 is unknown.
+FORMAT_VERSION = 2
+UNKNOWN, FIRST_VALUE = 1, 2  # In every field of a token, id 0 is padding and id 1 is unknown or masked.
+# A trait is a coarse or cyclic reading of a field: its value // step % count.
+TRAITS = {
+    "pitch_class": ("pitch", 1, 12),
+    "loudness": ("velocity", 4, 32),
+    "length": ("duration", 8, 32),
+    "subdivision": ("position", 1, 24),
+    "beat": ("position", 24, 16),
+    "beats_in_bar": ("metre", 1, 32),
+}
+
+
+def label_maps(labels: Sequence[str]) -> dict[str, Any]:
+    """Return the settings of a configuration that name its labels."""
+    return {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
+
+
+@dataclass(frozen=True)
+class PieceTask:
+    """One question about whole pieces: an entry of `MidiBertConfig.tasks`."""
+
+    labels: Sequence[str] = ()
+    name: str = "label"
+    members: int = 1  # of the committee
+
+    # How the pipeline asks it.
+    as_piano: bool = False  # whether it hears every piece on one piano, without drums
+    needs: str | None = None  # "pitches" or "piano"
+    genres: Sequence[str] = ()  # the answers of the task `genre` under which it applies
+    covers_all: bool = False  # whether any music has one of its labels
+
+    # How its head is fitted, which cross-validation repeats.
+    corpora: Mapping[str, str] = field(default_factory=dict)  # each with its pieces' label, or "" for their own
+    rename: Mapping[str, str] = field(default_factory=dict)
+    shortest: int = 1  # notes
+    most_pieces: int | None = None  # to train on, of each corpus
+    takes: Sequence[str] = ("whole", "varied")
+    weights: Mapping[str, float] = field(default_factory=dict)  # of kinds of feature, where not the usual
+    steps: int = 50  # of learning which passages to attend to
 
 
 class MidiBertConfig(PreTrainedConfig):
@@ -19,6 +58,12 @@ class MidiBertConfig(PreTrainedConfig):
         part_window: The same for a "part" layer.
         embedded_fields: Fields with a table of their own. Times, durations and relative velocities
             always reach the model through its derived features.
+        traits: Which of `TRAITS` have a table too.
+        pooled_depths: After how many layers a piece head listens in, beside the end.
+        correlation_weight: For note labels that lie on a scale, how much the loss asks that each piece's
+            expected labels correlate with its true ones, whatever its overall level.
+        embedding_size: The width of the trunk's `pooler_output`, one vector for a piece, or 0 for none.
+        tasks: The `PieceTask`s of a sequence classifier, whose logits are theirs in turn.
         duration_steps: The length, in steps, of each value of the duration field.
 
     """
@@ -37,6 +82,11 @@ class MidiBertConfig(PreTrainedConfig):
     ensemble_dropout: float = 0.1
     initializer_range: float = 0.02
     embedded_fields: list[str] = field(default_factory=lambda: ["pitch", "instrument"])
+    traits: list[str] = field(default_factory=lambda: list(TRAITS))
+    pooled_depths: list[int] = field(default_factory=lambda: [4, 8])
+    correlation_weight: float = 0.0
+    embedding_size: int = 0
+    tasks: list[dict[str, Any]] = field(default_factory=list)
 
     field_names: list[str] = field(default_factory=list)
     field_sizes: list[int] = field(default_factory=list)
@@ -48,4 +98,13 @@ class MidiBertConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
             raise ValueError(f"this model has format {self.format_version}; upgrade MidiBERT to open it")
+        if self.format_version == 1:  # It has no traits.
+            self.traits, self.format_version = [], FORMAT_VERSION
         super().__post_init__(**kwargs)
+
+    def piece_tasks(self) -> dict[str, PieceTask]:
+        """Return the tasks of a sequence classifier. Labels given the usual way are one task, named `label`."""
+        labels = [label for _, label in sorted((self.id2label or {}).items())]
+        if labels != [label for task in self.tasks for label in task["labels"]]:
+            return {PieceTask.name: PieceTask(labels)}
+        return {settings["name"]: PieceTask(**settings) for settings in self.tasks}

@@ -17,16 +17,16 @@ _SLICE = 4096  # notes at once, to stay in the processor's cache
 
 def neighbour_features(view: View) -> Tensor:
     """Describe each note by those around it in a view: bins of shape (batch, notes, NEIGHBOUR_FEATURES)."""
-    columns = torch.stack([view.segment, view.onset, view.duration, view.pitch, view.velocity]).int()
+    columns = torch.stack([view.segment, view.onset, view.duration, view.pitch, view.velocity, view.pitched]).int()
     around = F.pad(columns, (_REACH, _REACH), value=NOWHERE).unfold(-1, 2 * _REACH + 1, 1)
     return view.leave(torch.cat([_describe(part) for part in around.split(_SLICE, dim=2)], dim=1))
 
 
 def _describe(around: Tensor) -> Tensor:
-    """Bin the relations of the middle note to the others in `around`, (5, batch, notes, 2 * _REACH + 1)."""
-    apart, later, longer, higher, louder = (around - around[..., _REACH, None]).float()
+    """Bin the relations of the middle note to the others in `around`, (6, batch, notes, 2 * _REACH + 1)."""
+    apart, later, longer, higher, louder = (around[:5] - around[:5, ..., _REACH, None]).float()
     duration = around[2, ..., _REACH, None].float()
-    other = apart == 0
+    other = (apart == 0) & (around[5] > 0)  # A masked note is no neighbour.
     other[..., _REACH] = False
     later = later.clamp(-_FAR, _FAR)
     rest_before = -later - (duration + longer)  # from the other note's end to this one's start
@@ -48,13 +48,11 @@ def _describe(around: Tensor) -> Tensor:
         """Find the note that continues this one's line most smoothly: near in pitch, with no rest or overlap."""
         cost, best = torch.where(mask, distance + rest.abs() / 8, _FAR).min(-1, keepdim=True)
         step, pause, wait = (values.gather(-1, best) for values in (higher, rest, later))
-        bins = torch.cat(
-            [_interval_bin(step), 16 + pause.sign() * _time_bin(pause.abs()) / 2, _time_bin(wait.abs())], -1
-        )
+        bins = torch.cat([_interval_bin(step), 16 + pause.sign() * time_bin(pause.abs()) / 2, time_bin(wait.abs())], -1)
         return list((bins * (cost < _FAR)).unbind(-1))
 
     features = [
-        _time_bin(duration[..., 0]),
+        time_bin(duration[..., 0]),
         count(sounding & above),
         count(sounding & below),
         count(together & above).clamp(max=3) * 8 + count(together & below).clamp(max=7),
@@ -62,10 +60,10 @@ def _describe(around: Tensor) -> Tensor:
         least(distance, sounding & below),
         count(together & unison).clamp(max=3) * 8 + count(together & (distance == 12)).clamp(max=7),
         count(together & (longer.abs() <= _TOGETHER)),
-        _time_bin(least(-later, before)),
-        _time_bin(least(later, after)),
-        _time_bin(least(-later, before & unison)),
-        _time_bin(least(later, after & unison)),
+        time_bin(least(-later, before)),
+        time_bin(least(later, after)),
+        time_bin(least(-later, before & unison)),
+        time_bin(least(later, after & unison)),
         count(other & above),
         16 + ((louder * other).sum(-1) / count(other).clamp(min=1) / 3).round(),
         *voice_leading(before, rest_before),
@@ -74,7 +72,8 @@ def _describe(around: Tensor) -> Tensor:
     return torch.stack([feature.float() for feature in features], -1).clamp(0, BINS - 1).long()
 
 
-def _time_bin(hundredths: Tensor) -> Tensor:
+def time_bin(hundredths: Tensor) -> Tensor:
+    """Put times on a logarithmic scale, on which 16 seconds is 31."""
     return (3.4 * torch.log2(1 + hundredths / 3)).round()
 
 

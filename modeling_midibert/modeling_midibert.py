@@ -1,21 +1,31 @@
 """The MidiBERT trunk and its heads."""
 
 import math
+from collections.abc import Container
+from dataclasses import dataclass
 from itertools import cycle
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers import PreTrainedModel
-from transformers.modeling_outputs import BaseModelOutput, TokenClassifierOutput
+from transformers import PreTrainedModel, initialization
+from transformers.modeling_outputs import (
+    BaseModelOutputWithPooling,
+    MaskedLMOutput,
+    SequenceClassifierOutput,
+    TokenClassifierOutput,
+)
 from transformers.utils import can_return_tuple
 
 from .attention import rotary_turns
-from .configuration_midibert import MidiBertConfig
+from .cloze_head import ClozeHead
+from .configuration_midibert import FIRST_VALUE, TRAITS, MidiBertConfig
 from .features import BINS, NEIGHBOUR_FEATURES, PIECE_FEATURES, neighbour_features, piece_features
 from .layers import EnsembleLayer, NoteLayer
-from .pipeline_melody import MidiMelodyPipeline  # noqa: F401  (`save_pretrained` keeps only imported files)
-from .views import DRUMS, Ensemble, Sounds, View
+from .passages import FIXED, PASSAGE, describe_passages
+from .piece_head import PassagePool, PieceHead, Pooler
+from .pipelines import PIPELINES  # noqa: F401  (`save_pretrained` keeps only imported files)
+from .views import DRUMS, Ensemble, Sounds, View, read_trait
 
 _FAMILY = 8  # General MIDI groups its programs in eights.
 
@@ -30,16 +40,29 @@ class MidiBertEmbeddings(nn.Module):
         sizes += [DRUMS // _FAMILY + 1] + [BINS] * (2 * NEIGHBOUR_FEATURES)
         self.offsets = [sum(sizes[:index]) for index in range(len(sizes))]
         self.table = nn.Embedding(sum(sizes), config.hidden_size)
+        self.traits = [(config.field_names.index(TRAITS[name][0]), *TRAITS[name][1:]) for name in config.traits]
+        self.trait_tables = nn.ModuleList(nn.Embedding(count + 1, config.hidden_size) for *_, count in self.traits)
         self.piece = nn.Linear(PIECE_FEATURES, config.hidden_size)
         self.norm = nn.LayerNorm(config.hidden_size)
 
-    def forward(self, ids: Tensor, sounds: Sounds, views: dict[str, View], ensemble: Ensemble) -> Tensor:
+    def forward(self, ids: Tensor, sounds: Sounds, relations: Tensor, place: Tensor) -> Tensor:
         """Return (batch, notes, width)."""
-        relations = [neighbour_features(view) for view in views.values()]
-        rows = torch.cat([ids[..., self.columns], sounds.instrument[..., None] // _FAMILY, *relations], -1)
+        rows = torch.cat([ids[..., self.columns], sounds.instrument[..., None] // _FAMILY, relations], -1)
         rows += torch.tensor(self.offsets, device=rows.device)
         looked_up = F.embedding_bag(rows.flatten(0, 1), self.table.weight, mode="sum").unflatten(0, ids.shape[:2])
-        return self.norm(looked_up + self.piece(piece_features(sounds, ensemble, views["part"]).to(looked_up.dtype)))
+        for (column, step, count), table in zip(self.traits, self.trait_tables, strict=True):
+            looked_up = looked_up + table(read_trait(ids[..., column], step, count))
+        return self.norm(looked_up + self.piece(place.to(looked_up.dtype)))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that the trunk made of a batch, with the padding last and a whole number of windows long."""
+
+    sounds: Sounds
+    relations: Tensor  # (batch, notes, features): the bins of `neighbour_features` in both views
+    states: dict[int, Tensor]  # by the number of layers passed: (batch, notes, width)
+    place: Tensor  # (batch, tokens, 1): where each token went
 
 
 class MidiBertPreTrainedModel(PreTrainedModel):
@@ -48,6 +71,19 @@ class MidiBertPreTrainedModel(PreTrainedModel):
     config: MidiBertConfig
     config_class = MidiBertConfig
     base_model_prefix = "midibert"
+
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if isinstance(module, PassagePool):
+            initialization.zeros_(module.centre)
+            initialization.ones_(module.gain)
+            initialization.ones_(module.emphasis)
+        elif isinstance(module, Pooler):
+            initialization.zeros_(module.tune_centre)
+            initialization.ones_(module.tune_gain)
+        elif isinstance(module, PieceHead):
+            initialization.zeros_(module.class_centres)
+            initialization.constant_(module.class_reach, math.inf)
 
 
 class MidiBertModel(MidiBertPreTrainedModel):
@@ -58,7 +94,7 @@ class MidiBertModel(MidiBertPreTrainedModel):
         if not config.field_names:
             raise ValueError("the configuration does not describe the tokens: use MidiBertConfig(**tokenizer.layout)")
         windows = {"score": config.score_window, "part": config.part_window}
-        self.stride = math.lcm(*windows.values())
+        self.stride = math.lcm(*windows.values(), PASSAGE)
         self.embeddings = MidiBertEmbeddings(config)
         # Layers of one view take turns to shift their windows. The two views start out of step.
         shifts = {"score": cycle([True, False]), "part": cycle([False, True])}
@@ -67,6 +103,9 @@ class MidiBertModel(MidiBertPreTrainedModel):
             for view in config.layer_views
         )
         self.norm = nn.LayerNorm(config.hidden_size)
+        self.pooled_depths = [*(depth for depth in config.pooled_depths if depth < len(self.layers)), len(self.layers)]
+        self.passage_features = FIXED + 2 * len(self.pooled_depths) * config.hidden_size
+        self.pooler = Pooler(self.passage_features, config.embedding_size) if config.embedding_size else None
         self.post_init()
 
     @can_return_tuple
@@ -75,8 +114,28 @@ class MidiBertModel(MidiBertPreTrainedModel):
         input_ids: Tensor,
         attention_mask: Tensor | None = None,
         output_hidden_states: bool | None = None,
-    ) -> BaseModelOutput:
+    ) -> BaseModelOutputWithPooling:
         """Read `input_ids` of shape (batch, notes, fields). Padding may be on either side."""
+        keep = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        shown = range(len(self.layers) + 1) if keep else [len(self.layers)]
+        reading = self.read(input_ids, attention_mask, {*shown, *(self.pooled_depths if self.pooler else ())})
+        place = reading.place.expand(-1, -1, self.config.hidden_size)
+        states = tuple(reading.states[depth].gather(1, place) for depth in shown)
+        return BaseModelOutputWithPooling(
+            last_hidden_state=states[-1],
+            pooler_output=self.pooler(*self._describe(reading)) if self.pooler else None,
+            hidden_states=states if keep else None,
+        )
+
+    def passages(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return what the heads for whole pieces are given: see `describe_passages`."""
+        return self._describe(self.read(input_ids, attention_mask, self.pooled_depths))
+
+    def _describe(self, reading: Reading) -> tuple[Tensor, Tensor]:
+        return describe_passages(reading.sounds, reading.relations, [reading.states[d] for d in self.pooled_depths])
+
+    def read(self, input_ids: Tensor, attention_mask: Tensor | None, depths: Container[int]) -> Reading:
+        """Run the layers. Keep the state after each of `depths` layers, and the last."""
         config = self.config
         real = input_ids[..., 0] != config.pad_token_id
         if attention_mask is not None:
@@ -95,15 +154,72 @@ class MidiBertModel(MidiBertPreTrainedModel):
         head_size = config.hidden_size // config.num_attention_heads
         turns = {name: rotary_turns(view, head_size) for name, view in views.items()}
 
-        keep = config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        hidden, states = self.embeddings(ids, sounds, views, ensemble), []
-        for layer, name in zip(self.layers, config.layer_views, strict=True):
-            if keep:
-                states.append(hidden)
+        relations = torch.cat([neighbour_features(view) for view in views.values()], -1)
+        hidden, states = self.embeddings(ids, sounds, relations, piece_features(sounds, ensemble, views["part"])), {}
+        for depth, (layer, name) in enumerate(zip(self.layers, config.layer_views, strict=True)):
+            if depth in depths:
+                states[depth] = hidden
             hidden = layer(hidden, ensemble) if name == "ensemble" else layer(hidden, views[name], turns[name])
-        place = place.expand(-1, -1, config.hidden_size)
-        states = [state.gather(1, place) for state in [*states, self.norm(hidden)]]
-        return BaseModelOutput(last_hidden_state=states[-1], hidden_states=tuple(states) if keep else None)
+        return Reading(sounds, relations, states | {len(self.layers): self.norm(hidden)}, place)
+
+
+class MidiBertForMaskedLM(MidiBertPreTrainedModel):
+    """Restores the fields that are set to the tokenizer's `mask_token_id`."""
+
+    def __init__(self, config: MidiBertConfig) -> None:
+        super().__init__(config)
+        self.midibert = MidiBertModel(config)
+        self.cloze = ClozeHead(config)
+        self.post_init()
+
+    @staticmethod
+    def count_targets(labels: Tensor) -> Tensor:
+        """Return how many terms the loss averages."""
+        return (labels >= FIRST_VALUE).sum()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+    ) -> MaskedLMOutput:
+        """Score every value of every field: `logits.argmax(-1)` has the shape of `input_ids`.
+
+        `labels` has that shape too, with -100 where nothing is asked. A training step gives the loss and no logits.
+        """
+        trunk = self.midibert(input_ids, attention_mask, output_hidden_states, return_dict=True)
+        hidden, loss = trunk.last_hidden_state, None
+        if labels is not None:
+            loss = self.cloze.total_loss(hidden, labels) / self.count_targets(labels).clamp(min=1)
+        logits = None if self.training and labels is not None else self.cloze(hidden)
+        return MaskedLMOutput(loss=loss, logits=logits, hidden_states=trunk.hidden_states)
+
+
+class MidiBertForSequenceClassification(MidiBertPreTrainedModel):
+    """A label for a whole piece of any length, for one task or for several at once."""
+
+    def __init__(self, config: MidiBertConfig) -> None:
+        super().__init__(config)
+        self.midibert = MidiBertModel(config)
+        self.tasks = config.piece_tasks()
+        self.heads = nn.ModuleList(
+            PieceHead(self.midibert.passage_features, len(task.labels), task.members) for task in self.tasks.values()
+        )
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, labels: Tensor | None = None
+    ) -> SequenceClassifierOutput:
+        """Classify the pieces. `labels` is (batch,); with several tasks, a label competes within its own."""
+        passages, notes = self.midibert.passages(input_ids, attention_mask)
+        logits = [head(passages, notes).logits for head in self.heads]
+        loss = None
+        if labels is not None:
+            loss = F.nll_loss(torch.cat([own.float().log_softmax(-1) for own in logits], -1), labels)
+        return SequenceClassifierOutput(loss=loss, logits=torch.cat(logits, -1))
 
 
 class MidiBertForTokenClassification(MidiBertPreTrainedModel):
@@ -114,6 +230,11 @@ class MidiBertForTokenClassification(MidiBertPreTrainedModel):
         self.midibert = MidiBertModel(config)
         self.classifier = nn.Linear(config.hidden_size, config.num_labels)  # type: ignore[arg-type]
         self.post_init()
+
+    @staticmethod
+    def count_targets(labels: Tensor) -> Tensor:
+        """Return how many terms the loss averages."""
+        return _labelled(labels).sum()
 
     @can_return_tuple
     def forward(
@@ -131,12 +252,29 @@ class MidiBertForTokenClassification(MidiBertPreTrainedModel):
         trunk = self.midibert(input_ids, attention_mask, output_hidden_states, return_dict=True)
         logits = self.classifier(trunk.last_hidden_state)
         loss = None if labels is None else _note_loss(logits.float(), labels)
+        if loss is not None and labels is not None and self.config.correlation_weight:
+            loss = loss + self.config.correlation_weight * _miscorrelation(logits.float(), labels)
         return TokenClassifierOutput(loss=loss, logits=logits, hidden_states=trunk.hidden_states)
 
 
+def _miscorrelation(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return 1 less the correlation of expected with true labels in each piece, averaged over the labelled notes."""
+    known = _labelled(labels)
+    count = known.sum(1)
+    expected = (logits.softmax(-1) * torch.arange(logits.shape[-1], device=logits.device)).sum(-1)
+    centred = [(own - (own * known).sum(1, True) / count.clamp(min=1)[:, None]) * known for own in (expected, labels)]
+    return ((1 - F.cosine_similarity(centred[0], centred[1], dim=1, eps=1.0)) * count).sum() / count.sum().clamp(min=1)
+
+
+def _labelled(labels: Tensor) -> Tensor:
+    return labels >= 0 if labels.ndim == 2 else (labels > 0).any(-1)
+
+
 def _note_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    if labels.ndim == 2:
-        return F.cross_entropy(logits.flatten(0, 1), labels.flatten())
-    allowed = labels > 0
-    known = allowed.any(-1)
-    return -logits.log_softmax(-1)[known].masked_fill(~allowed[known], -torch.inf).logsumexp(-1).mean()
+    known = _labelled(labels)
+    chances, labels = logits[known].log_softmax(-1), labels[known]
+    if labels.ndim == 1:
+        right = chances.gather(1, labels[:, None].long())
+    else:
+        right = chances.masked_fill(labels <= 0, -torch.inf).logsumexp(-1)
+    return -right.sum() / max(len(labels), 1)

@@ -6,11 +6,16 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from .configuration_midibert import FIRST_VALUE, MidiBertConfig
+from .configuration_midibert import FIRST_VALUE, UNKNOWN, MidiBertConfig
 
 DRUMS = 128
 NOWHERE = -1  # the segment of padding
 SEGMENTS = 256  # more than any view has
+
+
+def read_trait(ids: Tensor, step: int, count: int) -> Tensor:
+    """Return a trait of one field's ids, from 1 to `count`, or 0 where the field is unknown."""
+    return ((ids - FIRST_VALUE) // step % count + 1) * (ids >= FIRST_VALUE)
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,20 @@ class Sounds:
     pitch: Tensor
     velocity: Tensor
     instrument: Tensor
+    pitched: Tensor  # whether the pitch is known
 
     @classmethod
     def from_ids(cls, ids: Tensor, real: Tensor, config: MidiBertConfig) -> Self:
-        """Read ids of shape (batch, notes, fields). An unknown value counts as the lowest."""
+        """Read ids of shape (batch, notes, fields).
+
+        An unknown pitch, duration or velocity counts as its instrument's average, an unknown instrument
+        as a piano, and an unknown time as no time, so nothing derived from them gives a masked value away.
+        """
         value = dict(zip(config.field_names, (ids - FIRST_VALUE).clamp(min=0).unbind(-1), strict=True))
+        known = dict(zip(config.field_names, (ids != UNKNOWN).unbind(-1), strict=True))
+        for name in ("pitch", "duration", "velocity"):
+            if not known[name].all():
+                value[name] = _fill_in(value[name], known[name] & real, value["instrument"])
         steps = (value["wait"] * config.steps_per_second + value["gap"]).cumsum(1)
         durations = torch.tensor(config.duration_steps, device=ids.device)
         return cls(
@@ -37,7 +51,16 @@ class Sounds:
             pitch=value["pitch"],
             velocity=value["velocity"],
             instrument=value["instrument"],
+            pitched=known["pitch"],
         )
+
+
+def _fill_in(values: Tensor, known: Tensor, instrument: Tensor) -> Tensor:
+    total, count = (
+        values.new_zeros(len(values), DRUMS + 1).scatter_add(1, instrument, column).gather(1, instrument)
+        for column in (values * known, known.long())
+    )
+    return torch.where(known, values, total // count.clamp(min=1))
 
 
 class View:
@@ -55,6 +78,7 @@ class View:
         self.duration = self.enter(sounds.duration)
         self.pitch = self.enter(sounds.pitch)
         self.velocity = self.enter(sounds.velocity)
+        self.pitched = self.enter(sounds.pitched)
 
     def enter(self, values: Tensor) -> Tensor:
         """Put values of shape (batch, notes, ...) into this order."""

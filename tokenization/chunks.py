@@ -27,11 +27,11 @@ class Chunks:
 
     division: int  # ticks per quarter note or, with the top bit set, SMPTE frames
     tracks: list[bytes]
-    sequential: bool = False  # type 2: the tracks play one after another
+    kind: int = 1  # 0 is a single track; in 2 the tracks play one after another
     foreign: bytes = b""  # chunks that are not tracks, with their headers
 
     def __bytes__(self) -> bytes:
-        header = b"MThd" + struct.pack(">IHHH", 6, 1 + self.sequential, len(self.tracks), self.division)
+        header = b"MThd" + struct.pack(">IHHH", 6, self.kind, len(self.tracks), self.division)
         tracks = [b"MTrk" + len(track).to_bytes(4) + track for track in self.tracks]
         return b"".join([header, *tracks, self.foreign])
 
@@ -67,7 +67,7 @@ def split_chunks(data: bytes) -> Chunks:
         at = end
     if len(tracks) < announced:
         raise MidiError(f"the file is cut off: it holds {len(tracks)} of its {announced} tracks")
-    return Chunks(division, tracks, kind == 2, b"".join(foreign))
+    return Chunks(division, tracks, kind, b"".join(foreign))
 
 
 def _find_header(data: bytes) -> int:

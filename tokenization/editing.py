@@ -1,13 +1,14 @@
-"""Move the notes of a user's file into named tracks, and keep every other event."""
+"""Edit a user's file and keep every other event: move notes into named tracks, or change their velocities."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .chunks import END_OF_TRACK
+from .chunks import END_OF_TRACK, Chunks, split_chunks
 from .events import (
     SYSTEM,
+    TRACK_NAME,
     Event,
     encode_number,
     meta_payload,
@@ -16,9 +17,9 @@ from .events import (
     release_stuck_notes,
     write_events,
 )
-from .reading import Source, read_chunks
+from .reading import Source, read_bytes, read_chunks
 
-_TEXT, _NAME, _LYRIC = b"\xff\x01", b"\xff\x03", b"\xff\x05"
+_TEXT, _LYRIC = b"\xff\x01", b"\xff\x05"
 _ROUTING = (b"\xff\x09", b"\xff\x20", b"\xff\x21", END_OF_TRACK)  # Device, channel and port go with every part.
 # Data steps, and controllers that silence a channel: a second copy would change the sound.
 _ACT_ONCE = {96, 97, 120, 123, 124, 125, 126, 127}
@@ -33,14 +34,7 @@ def regroup_notes(source: Source, groups: Sequence[int | None], names: Sequence[
     in order of onset, pitch, end, velocity and track.
     """
     chunks = read_chunks(source)
-    tracks = [release_stuck_notes(list(read_events(track))) for track in chunks.tracks]
-    notes = sorted(
-        (events[on][0], events[on][1][1], events[off][0], events[on][1][2], number, events[on][1][0] & 0x0F, on, off)
-        for number, events in enumerate(tracks)
-        for on, off in pair_notes(events)
-    )
-    if len(notes) != len(groups):
-        raise ValueError(f"the file has {len(notes):,} notes, but {len(groups):,} are labelled")
+    tracks, notes = _find_notes(chunks, len(groups))
 
     parts: list[Parts] = [defaultdict(list) for _ in tracks]
     taken: list[set[int]] = [set() for _ in tracks]
@@ -58,7 +52,38 @@ def regroup_notes(source: Source, groups: Sequence[int | None], names: Sequence[
         others = [index for index in range(len(events)) if index not in taken[number]]
         others = [i for i in others if events[i][1][0] >= SYSTEM or events[i][1][0] & 0x0F not in silenced]
         written += _split_track(events, others, parts[number], names, conducts=number == 0)
-    return bytes(replace(chunks, tracks=[write_events(events) for events in written]))
+    return bytes(replace(chunks, kind=1, tracks=[write_events(events) for events in written]))
+
+
+def replace_velocities(source: Source, velocities: Sequence[int]) -> bytes:
+    """Change one byte for each note, in the order of `regroup_notes`, and no other byte of any track."""
+    if wrong := [velocity for velocity in velocities if velocity not in range(1, 128)]:
+        raise ValueError(f"a velocity must be a whole number from 1 to 127, not {wrong[0]}")
+    data = read_bytes(source)
+    _, notes = _find_notes(read_chunks(data), len(velocities))
+    in_file_order = iter(sorted(zip(((note[4], note[6]) for note in notes), velocities, strict=True)))
+    chunks, tracks = split_chunks(data), []
+    for track in chunks.tracks:
+        places: list[int] = []
+        deque(read_events(track, places), maxlen=0)
+        edited = bytearray(track)
+        for place, (_, velocity) in zip(places, in_file_order, strict=False):
+            edited[place] = int(velocity)
+        tracks.append(bytes(edited))
+    return bytes(replace(chunks, tracks=tracks))
+
+
+def _find_notes(chunks: Chunks, expected: int) -> tuple[list[list[Event]], list[tuple[int, ...]]]:
+    """Return each track's events, and the notes as (onset, pitch, end, velocity, track, channel, strike, release)."""
+    tracks = [release_stuck_notes(list(read_events(track))) for track in chunks.tracks]
+    notes: list[tuple[int, ...]] = sorted(
+        (events[on][0], events[on][1][1], events[off][0], events[on][1][2], number, events[on][1][0] & 0x0F, on, off)
+        for number, events in enumerate(tracks)
+        for on, off in pair_notes(events)
+    )
+    if len(notes) != expected:
+        raise ValueError(f"the file has {len(notes):,} notes, but {expected:,} are labelled")
+    return tracks, notes
 
 
 def _split_track(
@@ -80,7 +105,7 @@ def _split_track(
             parts[keys[0]].append(index)
         elif message.startswith(_ROUTING):
             routing.append(index)
-        elif message.startswith(_NAME):
+        elif message.startswith(TRACK_NAME):
             titles.append(index)
         else:
             rest.append(index)
@@ -96,8 +121,8 @@ def _split_track(
     for key in keys:
         name = _part_name(names[key[0]], old_name, names)
         own = (events[index] for index in sorted(parts[key] + routing))
-        demoted = [(tick, _TEXT + message[2:] if message.startswith(_NAME) else message) for tick, message in own]
-        tracks.append([(0, _NAME + encode_number(len(name)) + name), *demoted])
+        demoted = [(tick, _TEXT + message[2:] if message.startswith(TRACK_NAME) else message) for tick, message in own]
+        tracks.append([(0, TRACK_NAME + encode_number(len(name)) + name), *demoted])
     return tracks
 
 

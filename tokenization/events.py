@@ -10,6 +10,7 @@ from .notes import MidiError, check_note_count
 Event = tuple[int, bytes]  # The tick, and the message with its status byte.
 
 NOTE_OFF, NOTE_ON, PROGRAM_CHANGE, SYSTEM, ESCAPE, META = 0x80, 0x90, 0xC0, 0xF0, 0xF7, 0xFF
+TRACK_NAME = b"\xff\x03"
 MAX_DELTA = 2**28 - 1
 _MAX_TICK = 2**31 - 1  # symusic counts in 32 bits
 _SYSTEM_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
@@ -21,8 +22,11 @@ def is_strike(message: bytes) -> bool:
     return message[0] & 0xF0 == NOTE_ON and message[2] > 0
 
 
-def read_events(track: bytes) -> Iterator[Event]:
-    """Yield every event, with running status spelled out and values above 127 clamped."""
+def read_events(track: bytes, velocity_places: list[int] | None = None) -> Iterator[Event]:
+    """Yield every event, with running status spelled out and values above 127 clamped.
+
+    `velocity_places` collects where in the track each strike's velocity lies.
+    """
     at = tick = running = strikes = 0
     size = len(track)
     try:
@@ -46,6 +50,8 @@ def read_events(track: bytes) -> Iterator[Event]:
                 if is_strike(message):
                     strikes += 1
                     check_note_count(strikes)
+                    if velocity_places is not None:
+                        velocity_places.append(end - 1)
             if end > size:
                 raise IndexError
             yield tick, message

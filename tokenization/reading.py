@@ -9,7 +9,7 @@ import numpy as np
 from symusic import Score
 
 from .chunks import Chunks, split_chunks
-from .events import read_events, write_events
+from .events import TRACK_NAME, meta_payload, read_events, write_events
 from .notes import MAX_BYTES, MidiError, Notes, check_note_count
 from .timing import Timeline
 from .tracks import Track, parse_tracks
@@ -33,14 +33,14 @@ def read_bytes(source: Source) -> bytes:
 def read_chunks(source: Source) -> Chunks:
     """Return a source's tracks, all on one time axis."""
     chunks = split_chunks(read_bytes(source))
-    if not chunks.sequential:
+    if chunks.kind != 2:
         return chunks
     tracks, start = [], 0
     for track in chunks.tracks:
         events = [(start + tick, message) for tick, message in read_events(track)]
         tracks.append(write_events(events))
         start = events[-1][0] if events else start
-    return replace(chunks, tracks=tracks, sequential=False)
+    return replace(chunks, tracks=tracks, kind=1)
 
 
 def read_notes(source: Source) -> Notes:
@@ -54,6 +54,20 @@ def read_notes(source: Source) -> Notes:
         if isinstance(source, str | os.PathLike):
             raise MidiError(f"{os.fspath(source)}: {error}") from None
         raise
+
+
+def read_named_notes(data: bytes) -> tuple[Notes, list[str]]:
+    """Read every note, and the name of each value of `Notes.track`."""
+    chunks = read_chunks(data)
+    tracks = list(parse_tracks(chunks.tracks))
+    names = [name for own, track in zip(chunks.tracks, tracks, strict=True) for name in [_name(own)] * len(track.sizes)]
+    return _gather(tracks, chunks.division), names
+
+
+def _name(track: bytes) -> str:
+    events = read_events(track) if TRACK_NAME in track else ()
+    name = next((meta_payload(message) for _, message in events if message.startswith(TRACK_NAME)), b"")
+    return name.decode(errors="replace").strip(" \0")
 
 
 def _gather(parsed: Iterable[Track], division: int) -> Notes:

@@ -1,0 +1,73 @@
+"""What the pipelines share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import Pipeline
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A value on its way past the model. Batching leaves an object of its own class untouched."""
+
+    value: Any
+
+
+class MidiPipeline(Pipeline):
+    """Takes a path, bytes, a `symusic.Score` or a list of those, and reaches MIDI only through its tokenizer."""
+
+    _load_tokenizer: Any = True
+    _load_processor: Any = False
+    _load_image_processor: Any = False
+    _load_video_processor: Any = False
+    _load_feature_extractor: Any = False
+    tokenizer: Any
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Answer for one piece or several."""
+        inputs = list(inputs) if isinstance(inputs, tuple) else inputs
+        return [] if isinstance(inputs, list) and not inputs else super().__call__(inputs, *args, **kwargs)
+
+    def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {}, {}, {}
+
+
+class NotePipeline(MidiPipeline):
+    """Gives a record for every note, in order of start and pitch."""
+
+    @property
+    def labels(self) -> list[str]:
+        """The model's labels, in the order of its logits."""
+        return [label for _, label in sorted((self.model.config.id2label or {}).items())]
+
+    def probabilities(self, piece: Any) -> NDArray[np.float64]:
+        """Return the probability of each label for each note of `tokenizer.read(piece)`."""
+        return self._chances(self.forward(self.preprocess(piece)))[1]
+
+    def _tokenize(self, notes: Any, heard: Any, rows: NDArray[np.int64]) -> dict[str, Any]:
+        """Tokenize `heard`, which stands for `rows` of `notes`."""
+        tokens = self.tokenizer(heard, return_tensors="pt", return_note_index=True)
+        rows = rows[tokens.pop("note_index")[0].numpy()]
+        return {**tokens, "piece": Passed((notes, rows))}
+
+    def _forward(self, input_tensors: dict[str, Any], **parameters: Any) -> Any:
+        logits = self.model(input_tensors["input_ids"], input_tensors["attention_mask"]).logits
+        return {**input_tensors, "logits": logits}
+
+    def _chances(self, model_outputs: Any) -> tuple[Any, NDArray[np.float64]]:
+        """Return the notes, and each one's probabilities. A note that the model did not hear has zeros."""
+        notes, rows = model_outputs["piece"].value
+        logits: torch.Tensor = model_outputs["logits"][model_outputs["attention_mask"].bool()]
+        chances = np.zeros((len(notes), logits.shape[-1]))
+        chances[rows] = logits.float().softmax(-1).numpy()
+        return notes, chances
+
+    def _records(self, notes: Any, **answers: NDArray[Any]) -> list[dict[str, Any]]:
+        start, end = notes.onset.round(6), notes.end.round(6)
+        order = np.lexsort((notes.track, notes.velocity, end, notes.pitch, start))
+        own = {"track": notes.track, "start": start, "end": end, "pitch": notes.pitch, "velocity": notes.velocity}
+        columns = {name: column[order].tolist() for name, column in (own | answers).items()}
+        return [dict(zip(columns, row, strict=False)) for row in zip(*columns.values(), strict=True)]

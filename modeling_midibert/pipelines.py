@@ -1,0 +1,15 @@
+"""The pipelines by name, each with the Auto class that loads its model."""
+
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification
+
+from .pipeline_classification import MidiClassificationPipeline
+from .pipeline_dynamics import MidiDynamicsPipeline
+from .pipeline_embedding import MidiEmbeddingPipeline
+from .pipeline_melody import MidiMelodyPipeline
+
+PIPELINES = {
+    "midi-melody": (MidiMelodyPipeline, AutoModelForTokenClassification),
+    "midi-dynamics": (MidiDynamicsPipeline, AutoModelForTokenClassification),
+    "midi-classification": (MidiClassificationPipeline, AutoModelForSequenceClassification),
+    "midi-embedding": (MidiEmbeddingPipeline, AutoModel),
+}
