@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from tokenization.notes import DRUMS, Floats, Ints, Notes
+from tokenization.notes import DRUMS, Ints, Notes
+
+from .beats import Beats, quantise
 
 
 def transpose(notes: Notes, semitones: int | Ints) -> Notes:
@@ -16,6 +18,11 @@ def transpose(notes: Notes, semitones: int | Ints) -> Notes:
 def stretch(notes: Notes, factor: float) -> Notes:
     """Make the piece `factor` times as long."""
     return replace(notes, onset=notes.onset * factor, end=notes.end * factor, tempo=notes.tempo / factor)
+
+
+def vary(notes: Notes, rng: Generator, semitones: float, tempo: float) -> Notes:
+    """Change key and tempo at random. The arguments are standard deviations, the second of the tempo's logarithm."""
+    return stretch(transpose(notes, round(rng.normal(0, semitones))), np.exp(rng.normal(0, tempo)))
 
 
 def flatten(notes: Notes, velocity: int) -> Notes:
@@ -32,17 +39,38 @@ def rebalance(notes: Notes, rng: Generator) -> Notes:
     return replace(notes, velocity=velocity.clip(1, 127).astype(np.int64))
 
 
-def engrave(notes: Notes, beats: Floats, rng: Generator) -> Notes:
-    """Write a performance down: sixteenths at a steady tempo, given the times of its beats."""
-    beat_seconds = float(np.median(np.diff(beats)))
-    beats = np.concatenate([[beats[0] - 1000 * beat_seconds], beats, [beats[-1] + 1000 * beat_seconds]])
-    counts = np.concatenate([[0], 1000 + np.arange(len(beats) - 2), [1997 + len(beats)]])
-    onset = np.round(np.interp(notes.onset, beats, counts) * 4) / 4
-    end = np.maximum(np.round(np.interp(notes.end, beats, counts) * 4 + 0.25) / 4, onset + 0.25)
-    written = replace(notes, onset=onset * beat_seconds, end=end * beat_seconds)
+def hide_bars(notes: Notes) -> Notes:
+    """Forget the bar lines, as a recording does."""
+    return replace(notes, metre=np.zeros_like(notes.metre))
+
+
+def engrave(notes: Notes, beats: Beats, rng: Generator) -> Notes:
+    """Write a performance down: sixteenths at a steady tempo, most notes lasting until the next."""
+    written, _ = quantise(notes, beats)
     if rng.random() < 0.7:
-        written = legato(written, beat_seconds * rng.choice([0.55, 1.05, 2.05]))
+        written = legato(written, beats.period * rng.choice([0.55, 1.05, 2.05]))
     return replace(written, end=written.onset + (written.end - written.onset) * rng.choice([1, 1, 0.95, 0.9, 0.8]))
+
+
+def write_down(notes: Notes, rng: Generator) -> Notes:
+    """Make a flat sheet-music export of a performance whose beats are not known: one velocity, all on one pulse."""
+    order = np.argsort(notes.onset)
+    starts_chord = np.diff(notes.onset[order], prepend=-np.inf) > 0.045
+    times = notes.onset[order][starts_chord]
+    gaps = np.diff(times)
+    pulses = np.geomspace(0.08, 0.4, 60)[:, None]
+    misfit = np.abs(gaps / pulses - (gaps / pulses).round().clip(1)).clip(max=0.5).sum(1)
+    pulse = float(pulses[misfit.argmin(), 0])
+    counts = np.concatenate([[0], (gaps / pulse).round().clip(1).cumsum()])
+    onset = np.empty(len(notes))
+    onset[order] = counts[starts_chord.cumsum() - 1]
+    end = np.interp(notes.end, [*times, times[-1] + 1000 * pulse], [*counts, counts[-1] + 1000]).round()
+    hands = (notes.pitch > np.median(notes.pitch) + rng.normal(0, 3)).astype(np.int64)
+    written = replace(notes, onset=onset * pulse, end=np.maximum(end, onset + 1) * pulse, track=hands)
+    if rng.random() < 0.8:
+        written = legato(written, pulse * rng.choice([1.1, 4.1, 16.1]))
+    end = written.onset + (written.end - written.onset) * rng.choice([1, 1, 0.95, 0.9, 0.8])
+    return hide_bars(flatten(replace(written, end=end, track=notes.track), int(rng.integers(50, 120))))
 
 
 def legato(notes: Notes, longest_rest: float) -> Notes:
@@ -62,7 +90,7 @@ def perform(notes: Notes, rng: Generator) -> Notes:
     if rng.random() < 0.3:  # A transcription holds each note until the pedal lifts.
         period = rng.uniform(0.7, 2.0)
         end = np.maximum(end, np.ceil((onset + 0.05) / period) * period)
-    return replace(notes, onset=onset, end=end)
+    return hide_bars(replace(notes, onset=onset, end=end))
 
 
 def merge_tracks(notes: Notes) -> Notes:

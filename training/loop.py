@@ -1,104 +1,112 @@
 """The one training loop."""
 
 import json
-from collections.abc import Callable
+import sys
+import warnings
+from collections import defaultdict
 from contextlib import nullcontext
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.utils import gather_object, send_to_device
+from torch import nn
 from tqdm.auto import tqdm
-from transformers import PreTrainedModel
 
+from .batches import MicroBatches, Steps
+from .checkpoint import Progress
 from .optimizer import Muon
 from .recipe import Schedule
 from .task import Task
 
+# A depthwise convolution's weight has axes of length one, whose strides mean nothing.
+warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+
 
 def train(
-    model: PreTrainedModel,
-    task: Task,
-    collate: Callable[[list[dict[str, Any]]], Any],
-    schedule: Schedule,
-    folder: Path,
-    accelerator: Accelerator,
-) -> None:
-    """Train `model` in place, going on from the checkpoint in `folder` if there is one.
+    model: nn.Module, task: Task, schedule: Schedule, folder: Path | None, accelerator: Accelerator
+) -> list[dict[str, float]]:
+    """Train `model` in place and return the record of each validation.
 
-    A step's examples depend on its number alone, so neither a restart nor the number of processes changes them.
+    `folder` gets the checkpoints and the log, and a run goes on from the checkpoint there. With no folder,
+    training is silent and leaves nothing behind. The model must give a `loss` and have `count_targets`.
     """
-    if schedule.batch_size % accelerator.num_processes:
-        raise ValueError(f"batch_size {schedule.batch_size} cannot be shared by {accelerator.num_processes} processes")
+    steps = Steps(task, schedule, accelerator)
     model.to(accelerator.device)
     muon = Muon(model, schedule.learning_rate, schedule.weight_decay)
-    checkpoint = folder / "checkpoint.pt"
-    first = _resume(checkpoint, model, muon) if checkpoint.exists() else 0
+    progress = Progress.resume(folder, model, muon, accelerator)
     wrapped, optimizer = accelerator.prepare(model, muon)
+    speaks = folder is not None and accelerator.is_main_process
 
-    losses = []
+    def finished() -> bool:
+        return progress.step >= schedule.steps or 0 < schedule.patience <= progress.stale
+
+    batches = steps.starting_at(progress.step)
+    waits, totals = [], []  # seconds, by step
     wrapped.train()
-    steps = range(first, schedule.steps)
-    for step in tqdm(steps, initial=first, total=schedule.steps, disable=None if accelerator.is_main_process else True):
-        start = step * schedule.batch_size
-        indices = range(start + accelerator.process_index, start + schedule.batch_size, accelerator.num_processes)
-        examples = [task.example(index, np.random.default_rng([schedule.seed, index])) for index in indices]
-        size = schedule.micro_batch_size
-        batches = [collate(examples[at : at + size]).to(accelerator.device) for at in range(0, len(examples), size)]
-        torch.manual_seed(schedule.seed << 32 | indices[0])  # for dropout
-        losses.append(_backward(wrapped, batches, accelerator))
-        accelerator.clip_grad_norm_(wrapped.parameters(), 1.0)
-        for group in optimizer.param_groups:
-            group["lr"] = schedule.rate(step)
-        optimizer.step()
-        optimizer.zero_grad()
+    with tqdm(initial=progress.step, total=schedule.steps, unit="step", disable=None if speaks else True) as bar:
+        while not finished():
+            began = perf_counter()
+            batch = next(batches)
+            waits.append(perf_counter() - began)
+            progress.losses.append(_backward(wrapped, model.count_targets, batch, accelerator))
+            accelerator.clip_grad_norm_(wrapped.parameters(), 1.0)
+            for group in optimizer.param_groups:
+                group["lr"] = schedule.rate(progress.step)
+            optimizer.step()
+            optimizer.zero_grad()
+            totals.append(perf_counter() - began)
+            progress.step += 1
+            bar.set_postfix(loss=f"{progress.losses[-1]:.3f}", refresh=False)
+            bar.update()
 
-        done = step + 1
-        if not accelerator.is_main_process:
-            continue
-        if done % schedule.validate_every == 0 or done == schedule.steps:
-            _log(folder, {"step": done, "loss": float(np.mean(losses)), **task.validate(model.eval())})
-            model.train()
-            losses.clear()
-        if done % schedule.save_every == 0 or done == schedule.steps:
-            _save(checkpoint, model, muon, done)
+            validates = progress.step % schedule.validate_every == 0 or finished()
+            if validates:
+                timing = {"step_seconds": sum(totals) / len(totals), "data_wait": sum(waits) / sum(totals)}
+                record = {"loss": float(np.mean(progress.losses)), **validate(model, task, accelerator), **timing}
+                progress.records.append({"step": progress.step} | {key: round(v, 4) for key, v in record.items()})
+                progress.losses, waits, totals = [], [], []
+                if schedule.patience and not progress.stale:
+                    progress.best = {name: weight.cpu().clone() for name, weight in model.state_dict().items()}
+                accelerator.log(record, step=progress.step)
+            if folder and speaks and (validates or progress.step % schedule.save_every == 0):
+                progress.save(folder, model, muon, accelerator)
+                if validates:
+                    tqdm.write(json.dumps(progress.records[-1]), file=sys.stderr)
     accelerator.wait_for_everyone()
+    if progress.best:
+        model.load_state_dict(progress.best)
+    accelerator.unwrap_model(wrapped, keep_fp32_wrapper=False).eval()
+    return progress.records
+
+
+@torch.no_grad()
+def validate(model: nn.Module, task: Task, accelerator: Accelerator) -> dict[str, float]:
+    """Measure a model on the task's validation pieces, each process on its share of them."""
+    training = model.training
     model.eval()
+    own = task.validation[accelerator.process_index :: accelerator.num_processes]
+    totals: dict[str, Any] = defaultdict(lambda: np.zeros(2))
+    for tally in gather_object([task.measure(model, item) for item in own]):
+        for name, fraction in tally.items():
+            totals[name] += fraction
+    model.train(training)
+    metrics = {name: float(above / below) for name, (above, below) in totals.items() if below}
+    return metrics and {**metrics, "score": task.score(metrics)}
 
 
-def _backward(model: torch.nn.Module, batches: list[Any], accelerator: Accelerator) -> float:
+def _backward(model: nn.Module, count_targets: Any, batches: MicroBatches, accelerator: Accelerator) -> float:
     """Accumulate the gradient of one step's loss, in which every target of every process counts the same."""
-    targets = torch.stack([_count_targets(batch["labels"]) for batch in batches])
-    weights = targets / accelerator.reduce(targets.sum(), "mean")
+    targets = torch.stack([count_targets(batch["labels"]) for _, batch in batches]).float().to(accelerator.device)
+    weights = targets / (accelerator.reduce(targets.sum(), "sum").clamp(min=1) / accelerator.num_processes)
     total = torch.zeros((), device=accelerator.device)
-    for batch, weight in zip(batches, weights, strict=True):
-        with nullcontext() if batch is batches[-1] else accelerator.no_sync(model):
-            loss = model(**batch).loss * weight
+    for number, ((seed, batch), weight) in enumerate(zip(batches, weights, strict=True), start=1):
+        torch.manual_seed(seed)
+        with nullcontext() if number == len(batches) else accelerator.no_sync(model):
+            loss = model(**send_to_device(batch, accelerator.device)).loss * weight
             accelerator.backward(loss)
         total += loss.detach()
     return float(accelerator.reduce(total, "mean"))
-
-
-def _count_targets(labels: torch.Tensor) -> torch.Tensor:
-    return ((labels > 0).any(-1) if labels.ndim == 3 else labels != -100).sum().float()
-
-
-def _save(path: Path, model: PreTrainedModel, optimizer: Muon, step: int) -> None:
-    partial = path.with_suffix(".partial")
-    torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, partial)
-    partial.replace(path)
-
-
-def _resume(path: Path, model: PreTrainedModel, optimizer: Muon) -> int:
-    state = torch.load(path, map_location="cpu", weights_only=True)
-    model.load_state_dict(state["model"])
-    optimizer.load_state_dict(state["optimizer"])
-    return int(state["step"])
-
-
-def _log(folder: Path, record: dict[str, float]) -> None:
-    line = json.dumps({key: round(value, 4) for key, value in record.items()})
-    tqdm.write(line)
-    with (folder / "log.jsonl").open("a", encoding="utf-8") as file:
-        print(line, file=file)

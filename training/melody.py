@@ -1,55 +1,47 @@
 """The melody task: tell melody, countermelody and accompaniment apart, on the piano and in a band."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.random import Generator
-from transformers import PreTrainedModel
 
 from modeling_midibert.modeling_midibert import MidiBertForTokenClassification
 from modeling_midibert.pipeline_melody import PARTS
 from tokenization.notes import DRUMS
-from tokenization.tokenization_midibert import MidiBertTokenizer
 
 from . import augment
 from .melody_arrangements import arrange_band, arrange_piano
 from .melody_labels import MELODY, Song, read_lakh, read_pop909
-from .metrics import count_hits, f1
+from .predicting import predict_notes
+from .sources import Sources, pick
+from .task import Tally, Task
 
 _ALLOWED = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 1, 1]], dtype=np.int8)  # the labels that each part accepts
 _SHORTEST_TUNE = 40  # notes; a lead track with fewer is a cue or a leftover
 
 
-class MelodyTask:
+class MelodyTask(Task):
     """Examples are excerpts of `notes` notes.
 
     `piano_share` of them come from POP909, and `merged_share` of those for one instrument are put on one track.
     """
 
-    labels: Sequence[str] = PARTS
-    model_class: type[PreTrainedModel] = MidiBertForTokenClassification
+    labels = PARTS
+    model_class = MidiBertForTokenClassification
 
-    def __init__(
-        self,
-        data: Path,
-        tokenizer: MidiBertTokenizer,
-        notes: int = 768,
-        piano_share: float = 0.5,
-        merged_share: float = 0,
-    ) -> None:
-        self.tokenizer, self.size, self.piano_share, self.merged_share = tokenizer, notes, piano_share, merged_share
-        self.piano = list(read_pop909(data / "pop909", "train"))
-        self.band = [song for song in read_lakh(data / "lakh", "train") if _has_tune(song)]
+    def __init__(self, sources: Sources, notes: int = 768, piano_share: float = 0.5, merged_share: float = 0) -> None:
+        self.size, self.piano_share, self.merged_share = notes, piano_share, merged_share
+        pop909, lakh = pick(sources, "pop909"), pick(sources, "lakh")
+        self.piano = list(read_pop909(pop909, "train"))
+        self.band = [song for song in read_lakh(lakh, "train") if _has_tune(song)]
         self.lead_programs = np.array([song.notes.instrument[song.part == MELODY][0] for song in self.band])
-        piano = read_pop909(data / "pop909", "validation")
-        self.validation = {
-            "pop909": [replace(song, notes=augment.flatten(augment.merge_tracks(song.notes), 80)) for song in piano],
-            "lakh": [song[song.notes.instrument != DRUMS] for song in read_lakh(data / "lakh", "validation")],
-        }
+        piano = list(read_pop909(pop909, "validation"))
+        self.validation = [
+            *(("pop909", replace(song, notes=augment.flatten(augment.merge_tracks(song.notes), 80))) for song in piano),
+            *(("lakh", song[song.notes.instrument != DRUMS]) for song in read_lakh(lakh, "validation")),
+            *(("three_classes", song.as_score()) for song in piano if song.beats),
+        ]
 
     def example(self, index: int, rng: Generator) -> dict[str, Any]:
         """Arrange a song at random and cut an excerpt that has some of its tune."""
@@ -69,24 +61,22 @@ class MelodyTask:
             notes, rows = augment.excerpt(song.notes, size, passages, rng)
             if (song.part[rows] == MELODY).any():
                 break
-        notes = augment.stretch(augment.transpose(notes, round(rng.normal(0, 3))), np.exp(rng.normal(0, 0.15)))
+        notes = augment.vary(notes, rng, semitones=3, tempo=0.15)
+        if rng.random() < 0.2:
+            notes = augment.hide_bars(notes)
         if rng.random() < self.merged_share and np.ptp(notes.instrument) == 0:
             notes = augment.merge_tracks(notes)
         tokens = self.tokenizer(notes, return_note_index=True)
         return {"input_ids": tokens["input_ids"], "labels": _ALLOWED[song.part[rows][tokens["note_index"]]]}
 
-    def validate(self, model: PreTrainedModel) -> dict[str, float]:
-        """Return melody F1 over whole pieces of each corpus."""
-        scores = {}
-        for corpus, songs in self.validation.items():
-            counts = []
-            for song in songs:
-                tokens = self.tokenizer(song.notes, return_tensors="pt", return_note_index=True)
-                with torch.no_grad():
-                    predicted = model(tokens["input_ids"].to(model.device)).logits[0].argmax(-1).cpu().numpy()
-                counts.append(count_hits(predicted == MELODY, song.part[tokens["note_index"][0].numpy()] == MELODY))
-            scores[corpus] = float(f1(np.sum(counts, axis=0)))
-        return {**scores, "score": float(np.mean(list(scores.values())))}
+    def measure(self, model: Any, item: tuple[str, Song]) -> Tally:
+        """Return melody F1 on a whole piece or, for POP909 on its beats, the accuracy over the three parts."""
+        name, song = item
+        predicted = predict_notes(model, song.notes).argmax(-1)
+        if name == "three_classes":
+            return {name: (np.sum(predicted == song.part), len(predicted))}
+        found, true = predicted == MELODY, song.part == MELODY
+        return {name: (2 * np.sum(found & true), found.sum() + true.sum())}
 
 
 def _has_tune(song: Song) -> bool:

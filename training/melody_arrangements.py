@@ -8,6 +8,7 @@ from numpy.random import Generator
 from tokenization.notes import DRUMS, Ints
 
 from . import augment
+from .beats import put_on_grid, quantise
 from .melody_labels import ACCOMPANIMENT, COUNTERMELODY, MELODY, Song
 
 _CHORD_PROGRAMS = (0, 1, 4, 5, 6, 11, 16, 19, 21, 24, 25, 26, 27, 46, 48)
@@ -23,12 +24,19 @@ def arrange_piano(song: Song, lead_programs: Ints, rng: Generator) -> Song:
         song = replace(song, notes=augment.transpose(song.notes, 12 * (song.part == MELODY)))
     if rng.random() < 0.06:
         song = _harmonise(song, rng)
-    notes = song.notes
+    notes, beats = song.notes, song.beats
     style = rng.random()
-    if style < 0.15 and song.beats is not None:
-        notes = augment.engrave(notes, song.beats, rng)
-    elif style < 0.28:
+    if style < 0.12:
         notes = augment.perform(augment.legato(notes, rng.uniform(0, 0.3)), rng)
+    elif beats is None:
+        notes = augment.hide_bars(notes)
+    elif style < 0.24:
+        notes = augment.engrave(notes, beats, rng)
+    elif style < 0.54:
+        notes, kept = quantise(notes, beats)
+        song, notes = song[kept], notes[kept]
+    elif style < 0.66:
+        notes = put_on_grid(notes, beats)
     if rng.random() < 0.06:
         programs = np.array([*rng.choice(lead_programs, 2), rng.choice(_CHORD_PROGRAMS)])
         notes = replace(notes, instrument=programs[song.part])

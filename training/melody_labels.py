@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-import symusic
 from numpy.typing import NDArray
 
-from tokenization.notes import Floats, Ints, Notes
+from tokenization.notes import Ints, Notes
 
-from .corpora import read_corpus
+from .augment import flatten
+from .beats import Beats, quantise
+from .corpora import Corpus
 
 MELODY, COUNTERMELODY, ACCOMPANIMENT = range(3)  # as in `PARTS`
 NOT_MELODY = 3  # one of the other two, but the data does not say which
@@ -24,38 +24,41 @@ class Song:
 
     notes: Notes
     part: Ints
-    path: Path
     group: str
-    beats: Floats | None = None  # seconds
+    beats: Beats | None = None
 
     def __getitem__(self, rows: Ints | NDArray[np.bool_]) -> Self:
         return replace(self, notes=self.notes[rows], part=self.part[rows])
 
+    def as_score(self) -> Self:
+        """Return the song as Chou et al. score it: in sixteenths on its true beats, and with one velocity."""
+        if self.beats is None:
+            raise ValueError(f"{self.group} has no beat file")
+        notes, kept = quantise(self.notes, self.beats)
+        return replace(self, notes=flatten(notes, 80))[kept]
 
-def read_pop909(folder: Path, split: str) -> Iterator[Song]:
+
+def read_pop909(source: str, split: str) -> Iterator[Song]:
     """Yield pop piano songs, whose three tracks are the three parts."""
-    for piece in read_corpus(folder, split):
-        names = [track.name for track in symusic.Score(piece.path).tracks]
-        if not set(names) <= _POP909_TRACKS.keys():
-            raise ValueError(f"{piece.path} has tracks other than {', '.join(_POP909_TRACKS)}")
-        parts = np.array([_POP909_TRACKS[name] for name in names])
-        beats = np.loadtxt(piece.path.with_name("beat_midi.txt"), usecols=0)
-        yield Song(piece.notes, parts[piece.notes.track], piece.path, piece.row["group"], beats)
+    for piece in Corpus(source, [split]):
+        if not set(piece.track_names) <= _POP909_TRACKS.keys():
+            raise ValueError(f"{piece.name} has tracks other than {', '.join(_POP909_TRACKS)}")
+        parts = np.array([_POP909_TRACKS[name] for name in piece.track_names])
+        yield Song(piece.notes, parts[piece.notes.track], piece.group, piece.beats)
 
 
-def read_lakh(folder: Path, split: str) -> Iterator[Song]:
+def read_lakh(source: str, split: str) -> Iterator[Song]:
     """Yield band arrangements whose lead track is known. The other tracks' parts come from `_guess_part`."""
-    for piece in read_corpus(folder, split, having="melody_track"):
+    for piece in Corpus(source, [split], having="melody_track"):
         notes = piece.notes
-        # A spreadsheet may write the index as 3.0.
-        lead = notes.track == float(piece.row["melody_track"])
+        lead = notes.track == int(piece.row["melody_track"])
         if not lead.any():
-            raise ValueError(f"{piece.path} has no notes in its melody_track, {piece.row['melody_track']}")
+            raise ValueError(f"{piece.name} has no notes in its melody_track, {piece.row['melody_track']}")
         part, span = np.full(len(notes), MELODY), float(np.ptp(notes.onset))
         for track in np.unique(notes.track[~lead]):
             own = notes.track == track
             part[own] = _guess_part(notes[own], span)
-        yield Song(notes, part, piece.path, piece.row["group"])
+        yield Song(notes, part, piece.group)
 
 
 def _guess_part(notes: Notes, span: float) -> int:

@@ -14,7 +14,8 @@ class Schedule:
     """The `[train]` table.
 
     `batch_size` counts the examples of one step over all processes. Each process takes its share
-    `micro_batch_size` at a time, which changes speed and memory only.
+    `micro_batch_size` at a time, which changes speed and memory, not the step. With a `patience`, training stops
+    after so many validations without a new best score, and keeps the best weights.
     """
 
     steps: int = 1000
@@ -26,7 +27,22 @@ class Schedule:
     decay_share: float = 0.6
     validate_every: int = 500
     save_every: int = 100
+    patience: int = 0
+    gpu_workers: int = 4
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        positive = (
+            "steps",
+            "batch_size",
+            "micro_batch_size",
+            "warmup_steps",
+            "decay_share",
+            "validate_every",
+            "save_every",
+        )
+        if wrong := [name for name in positive if not getattr(self, name) > 0]:
+            raise ValueError(f"train.{wrong[0]} must be above 0")
 
     def rate(self, step: int) -> float:
         """Return the learning rate: it rises, holds, and falls to zero over the last `decay_share` of the run."""
@@ -36,21 +52,32 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A task's name, its arguments, those of `MidiBertConfig`, and the schedule."""
+    """A task's name, its arguments, those of `MidiBertConfig`, the schedule, and the model to start from."""
 
     task: str
     data: dict[str, Any] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=dict)
     train: Schedule = field(default_factory=Schedule)
+    start: str | None = None
 
 
-def read_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
-    """Read a shipped recipe or a file. Each override is a line of TOML, such as `train.steps=200`."""
+def read_recipe(
+    name: str, overrides: Sequence[str] = (), start: str | None = None, defaults: Sequence[str] = ()
+) -> Recipe:
+    """Read a shipped recipe or a file. `defaults`, then `overrides`, are lines of TOML, such as `train.steps=200`."""
     path = Path(name) if name.endswith(".toml") else RECIPES / f"{name}.toml"
+    if not path.is_file():
+        raise ValueError(f"{name} is no .toml file and none of {', '.join(sorted(p.stem for p in RECIPES.iterdir()))}")
     tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    for table, values in tomllib.loads("\n".join(overrides)).items():
-        tables[table] = {**tables.get(table, {}), **values} if isinstance(values, dict) else values
+    for line in (*defaults, *overrides):
+        tables = _merge(tables, tomllib.loads(line))
+    if start:
+        tables["start"] = None if start == "none" else start
     try:
         return Recipe(**{**tables, "train": Schedule(**tables.get("train", {}))})
     except TypeError as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def _merge(table: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return table | {key: _merge(table.get(key, {}), v) if isinstance(v, dict) else v for key, v in changes.items()}

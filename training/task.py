@@ -1,22 +1,39 @@
 """What the training loop needs to know about a task."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 from transformers import PreTrainedModel
 
+from tokenization.tokenization_midibert import MidiBertTokenizer
 
-class Task(Protocol):
+Tally = dict[str, tuple[float, float]]  # by metric: a numerator and a denominator, each to be summed over pieces
+
+
+class Task(ABC):
     """A task is data: its labels, its head, its examples and its metric."""
 
-    labels: Sequence[str]
     model_class: type[PreTrainedModel]
+    labels: Sequence[str] = ()
+    validation: Sequence[Any] = ()
+    streams = False  # whether examples must be drawn in order, by the training process itself
+    tokenizer = MidiBertTokenizer()
 
+    @abstractmethod
     def example(self, index: int, rng: Generator) -> dict[str, Any]:
         """Return training example `index`, tokenized and augmented. All chance must come from `rng`."""
-        ...
 
-    def validate(self, model: PreTrainedModel) -> dict[str, float]:
-        """Measure a model on the validation split. Higher is better, and "score" sums it up."""
-        ...
+    def measure(self, model: Any, item: Any) -> Tally:
+        """Measure a model on one item of `validation`."""
+        raise NotImplementedError("a task with validation items must measure them")
+
+    def collate(self, examples: list[dict[str, Any]]) -> Mapping[str, Any]:
+        """Join examples into the model's arguments."""
+        return self.tokenizer.pad(examples, return_tensors="pt")
+
+    def score(self, metrics: Mapping[str, float]) -> float:
+        """Sum the metrics up for early stopping. Higher is better."""
+        return float(np.mean(list(metrics.values())))

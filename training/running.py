@@ -1,0 +1,129 @@
+"""Run a recipe from its data to a saved model."""
+
+import json
+from argparse import ArgumentParser
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from accelerate import Accelerator
+from accelerate.utils import set_seed
+
+from hub_cards import find_model, save_model
+from modeling_midibert.configuration_midibert import MidiBertConfig, label_maps
+from modeling_midibert.modeling_midibert import MidiBertModel
+
+from .checkpoint import CHECKPOINT
+from .dynamics import DynamicsTask
+from .loop import train
+from .masked_notes import MaskedNotesTask
+from .melody import MelodyTask
+from .pieces import train_classifier
+from .recipe import Recipe, Schedule
+from .similarity import train_pooler
+from .sources import Sources
+from .task import Task
+from .track_labels import TrackLabelsTask
+
+TASKS: dict[str, Callable[..., Task]] = {
+    "masked-notes": MaskedNotesTask,
+    "melody": MelodyTask,
+    "dynamics": DynamicsTask,
+    "track-labels": TrackLabelsTask,
+}
+ON_FROZEN_TRUNK: dict[str, Callable[..., Any]] = {"pieces": train_classifier, "similarity": train_pooler}
+
+
+def script_parser(description: str, recipe: str) -> ArgumentParser:
+    """Describe the options that the training scripts share."""
+    parser = ArgumentParser(description=f"{description} Run it again to resume.")
+    parser.add_argument("--recipe", default=recipe, help=f"a shipped recipe or a .toml file (default: {recipe})")
+    parser.add_argument("--data", nargs="+", help="corpora, as folders or Hub ids, or a folder of them (default: data)")
+    parser.add_argument("--output", type=Path, help="the folder for checkpoint, log and model (default: runs/RECIPE)")
+    parser.add_argument("--start", metavar="MODEL", help="start from a shipped name, folder or Hub id, or from none")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as train.steps=200")
+    parser.add_argument("--tracker", action="append", help="an Accelerate tracker, such as tensorboard or wandb")
+    return parser
+
+
+def run_recipe(recipe: Recipe, sources: Sources, output: Path, trackers: list[str] | None = None) -> None:
+    """Train, and save the result in `output / "model"`."""
+    if recipe.task not in (*TASKS, *ON_FROZEN_TRUNK):
+        raise ValueError(f"unknown task {recipe.task!r}; choose from {', '.join([*TASKS, *ON_FROZEN_TRUNK])}")
+    accelerator = Accelerator(log_with=trackers, project_dir=output)
+    if len(accelerator.log_with) < len(trackers or ()):
+        raise ValueError(f"a tracker is not installed: pip install {' '.join(trackers or ())}")
+    with accelerator.main_process_first():
+        recipe = _claim(output, recipe, sources)
+    set_seed(recipe.train.seed)
+    if recipe.task in TASKS:
+        model = _train_whole(recipe, sources, output, accelerator)
+    else:
+        trunk = start_model(MidiBertModel, (), recipe)
+        model = _with_data(ON_FROZEN_TRUNK[recipe.task], recipe, trunk, sources, accelerator)
+    if accelerator.is_main_process:
+        save_model(model, Task.tokenizer, output / "model")
+    accelerator.print(f"Wrote {output / 'model'}")
+    accelerator.end_training()
+
+
+def _with_data(make: Callable[..., Any], recipe: Recipe, *arguments: Any) -> Any:
+    try:
+        signature(make).bind(*arguments, **recipe.data)
+    except TypeError as error:
+        raise ValueError(f"the recipe's [data] does not fit its task: {error}") from None
+    return make(*arguments, **recipe.data)
+
+
+def _train_whole(recipe: Recipe, sources: Sources, output: Path, accelerator: Accelerator) -> Any:
+    with accelerator.main_process_first():
+        task = _with_data(TASKS[recipe.task], recipe, sources)
+    model = start_model(task.model_class, task.labels, recipe)
+    offered = [name for name in sources if recipe.data.get("shares", {}).get(name) != 0]
+    accelerator.print(
+        f"Training {model.num_parameters():,} parameters on {recipe.task} from {recipe.start or 'scratch'}: "
+        f"{recipe.train.steps:,} steps of {recipe.train.batch_size} examples from {', '.join(offered)}, on "
+        f"{accelerator.num_processes} {accelerator.device.type} process(es). The run is kept in {output}",
+        flush=True,
+    )
+    accelerator.init_trackers("midibert", asdict(recipe.train))
+    train(model, task, recipe.train, output, accelerator)
+    return model
+
+
+def start_model(model_class: Any, labels: Sequence[str], recipe: Recipe) -> Any:
+    """Return a new model for a task, or the recipe's starting model, whose shape it keeps, under the task's head."""
+    if unknown := recipe.model.keys() - MidiBertConfig().to_dict().keys():
+        raise ValueError(f"the recipe's [model] has no setting {unknown.pop()}")
+    settings = {"embedding_size": 0, "correlation_weight": 0.0, **recipe.model} | (label_maps(labels) if labels else {})
+    if not recipe.start:
+        return model_class(MidiBertConfig(**Task.tokenizer.layout, **settings))
+    folder = find_model(recipe.start)
+    config = MidiBertConfig.from_pretrained(folder, **settings)
+    model, report = model_class.from_pretrained(
+        folder, config=config, dtype="float32", ignore_mismatched_sizes=True, output_loading_info=True
+    )
+    if any(name.startswith("midibert.") for name, *_ in report["mismatched_keys"]):
+        raise ValueError(f"the recipe's [model] does not fit the shape of {recipe.start}")
+    return model
+
+
+def _claim(output: Path, recipe: Recipe, sources: Sources) -> Recipe:
+    """Make sure that a run in `output` comes from this recipe and these corpora, and return the recipe to follow."""
+    record, now = output / "recipe.json", {**asdict(recipe), "corpora": sorted(sources)}
+    if not (output / CHECKPOINT).exists() and not (output / "model").exists():
+        output.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps(now, indent=2), encoding="utf-8")
+        return recipe
+    if not record.exists():
+        raise FileExistsError(f"{output} holds a model that is not from this recipe; choose another --output")
+    earlier = json.loads(record.read_bytes())
+    earlier["train"] = asdict(Schedule(**earlier["train"]))
+    if "corpora" not in earlier:  # Release 0.1 wrote it, whose models have no traits.
+        recipe = replace(recipe, model=recipe.model | {"traits": []})
+        earlier["model"], now["model"] = earlier["model"] | {"traits": []}, recipe.model
+    if differing := [key for key in earlier if earlier[key] != now[key]]:
+        raise ValueError(f"{output} holds a run that differs in its {differing[0]}; choose another --output")
+    return recipe

@@ -1,0 +1,27 @@
+"""The one dial for a model's size."""
+
+from dataclasses import replace
+
+from modeling_midibert.configuration_midibert import MidiBertConfig
+
+from .recipe import Recipe
+
+_LARGE = 384  # From this width on, the proportions are BERT's.
+
+
+def resize(recipe: Recipe, width: int) -> Recipe:
+    """Set everything that goes with a width: heads, feed-forward size, depth, windows and the learning rate."""
+    shipped, large = MidiBertConfig(), width >= _LARGE
+    head = 64 if large else 32
+    if width <= 0 or width % head:
+        raise ValueError(f"the size must be a multiple of 32, and from {_LARGE} on of 64")
+    shape = {
+        "hidden_size": width,
+        "num_attention_heads": width // head,
+        "intermediate_size": width * (4 if large else 3),
+        "layer_views": [*shipped.layer_views, *["score"] * large],
+        "score_window": shipped.score_window * (2 if large else 1),
+        "part_window": shipped.part_window * (2 if large else 1),
+    }
+    rate = recipe.train.learning_rate * (shipped.hidden_size / width) ** 0.5
+    return replace(recipe, model=recipe.model | shape, train=replace(recipe.train, learning_rate=rate))
