@@ -7,17 +7,41 @@ if TYPE_CHECKING:
     from hub_cards import export_model as export
     from hub_cards import load_pipeline as load
     from tokenization import MidiError
+    from training.building import build_dataset
+    from training.own_model import finetune
 
+    from .charts import draw_timeline
+    from .duplicates import find_duplicates
+    from .library import Library
     from .parts import split_parts
     from .piano_roll import draw_piano_roll
+    from .velocities import set_velocities
 
-__all__ = ["MidiError", "draw_piano_roll", "export", "load", "split_parts"]
+__all__ = [
+    "Library",
+    "MidiError",
+    "build_dataset",
+    "draw_piano_roll",
+    "draw_timeline",
+    "export",
+    "find_duplicates",
+    "finetune",
+    "load",
+    "set_velocities",
+    "split_parts",
+]
 
 _HOMES = {
+    "Library": ("midibert.library", "Library"),
     "MidiError": ("tokenization", "MidiError"),
+    "build_dataset": ("training.building", "build_dataset"),
     "draw_piano_roll": ("midibert.piano_roll", "draw_piano_roll"),
+    "draw_timeline": ("midibert.charts", "draw_timeline"),
     "export": ("hub_cards", "export_model"),
+    "find_duplicates": ("midibert.duplicates", "find_duplicates"),
+    "finetune": ("training.own_model", "finetune"),
     "load": ("hub_cards", "load_pipeline"),
+    "set_velocities": ("midibert.velocities", "set_velocities"),
     "split_parts": ("midibert.parts", "split_parts"),
 }
 

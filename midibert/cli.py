@@ -2,8 +2,9 @@
 
 import os
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 
 from .report import printable
@@ -21,33 +22,80 @@ def build_parser() -> ArgumentParser:
     writing = ArgumentParser(add_help=False)
     writing.add_argument("--force", action="store_true", help="replace files that exist")
 
+    running = ArgumentParser(add_help=False)
+    running.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if it is there)")
+
+    def command(name: str, about: str, *parents: ArgumentParser, model: str = "", plot: str = "") -> ArgumentParser:
+        own = commands.add_parser(name, parents=[*parents, *[running] * bool(model)], help=about, description=about)
+        if model:
+            own.add_argument("--model", default=model, help=f"a shipped name, a folder or a Hub id (default: {model})")
+        if plot:
+            where = ".png, .svg, .pdf or .jpg, or a folder for several; by default beside the output, or here"
+            own.add_argument("--plot", nargs="?", const=True, metavar="PICTURE", help=f"save {plot} ({where})")
+        return own
+
     about = "split a piece into melody, countermelody and accompaniment"
-    melody = commands.add_parser("melody", parents=[reading, writing], help=about, description=about)
-    melody.add_argument("-o", "--output", metavar="PATH", help="the MIDI file to write, or a folder for several")
-    melody.add_argument(
-        "--only",
-        choices=["melody", "lead", "countermelody", "accompaniment"],
-        help="write one part alone; lead is the melody with its gaps filled from the countermelody",
+    melody = command("melody", about, reading, writing, model="melody", plot="a piano roll")
+    about = "give every note a velocity, as a player would"
+    dynamics = command("dynamics", about, reading, writing, model="dynamics", plot="a piano roll")
+    for editing in (melody, dynamics):
+        editing.add_argument("-o", "--output", metavar="PATH", help="the MIDI file to write, or a folder for several")
+    about = "write melody, countermelody or accompaniment alone, or lead: the melody with its gaps filled in"
+    melody.add_argument("--only", metavar="PART", help=about)
+
+    about = "name a piece's genre, emotion, style, composer, rock artist or game genre"
+    classify = command("classify", about, reading, writing, model="classifier", plot="the timeline")
+    classify.add_argument("--task", action="append", help="answer this task, even if it does not apply; repeatable")
+    classify.add_argument("--timeline", action="store_true", help="show how the answers change along the piece")
+    classify.add_argument("--by-instrument", action="store_true", help="show which instruments carry the answers")
+
+    similar = command("similar", "find the closest pieces in a folder, or its duplicates", model="similarity")
+    similar.add_argument(
+        "files", nargs="*", metavar="FILE", help="a MIDI file to find matches for, or a folder of them"
     )
-    melody.add_argument(
-        "--plot",
-        nargs="?",
-        const=True,
-        metavar="PICTURE",
-        help="save a piano roll (.png, .svg, .pdf or .jpg; a folder for several), by default beside the output",
+    similar.add_argument("--in", dest="library", action="append", default=[], metavar="FOLDER", help="where to search")
+    similar.add_argument("--top", type=_positive, default=10, metavar="N", help="how many to list (default: 10)")
+    similar.add_argument("--duplicates", action="store_true", help="group the copies and versions in the folder")
+    similar.add_argument("--json", action="store_true", help="print one line of JSON per file, or per group")
+
+    dataset = command("dataset", "turn a folder of MIDI files into a Hub dataset", writing)
+    dataset.add_argument("folder", metavar="FOLDER", help="with a metadata.csv, class subfolders or no labels")
+    dataset.add_argument("-o", "--output", required=True, metavar="DIR", help="where to write it")
+
+    finetune = command("finetune", "train a model on your own files", writing)
+    finetune.add_argument("folder", metavar="FOLDER", help="a folder of MIDI files, a dataset or a Hub dataset id")
+    finetune.add_argument("-o", "--output", required=True, metavar="DIR", help="where to write the model")
+    finetune.add_argument("--task", default="label", help="what a classifier's answer is called (default: label)")
+    finetune.add_argument(
+        "--tracks", nargs="*", metavar="NAME", help="label notes by these track names, or the usual ones"
     )
-    melody.add_argument("--model", default="melody", help="a shipped name, a folder or a Hub id (default: melody)")
-    melody.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if it is there)")
+    finetune.add_argument("--start", default="trunk", metavar="MODEL", help="the model to start from (default: trunk)")
+    finetune.add_argument("--steps", type=_positive, metavar="N", help="train for so many steps")
+
+    evaluate = command("evaluate", "measure a model on held-out pieces", writing, running)
+    evaluate.add_argument("name", metavar="NAME", help="a shipped name, a folder or a Hub id")
+    evaluate.add_argument("--data", nargs="+", default=["data"], help="corpora, or a folder of them (default: data)")
+    evaluate.add_argument(
+        "--split", choices=["test", "validation"], default="test", help="validation opens no test file"
+    )
+    evaluate.add_argument("--task", action="append", help="measure only this task of a classifier; repeatable")
+    evaluate.add_argument("-o", "--output", metavar="DIR", help="write figures, tables and confusion matrices here")
 
     about = "show the tokens of a piece: their number and the first, or all with --json"
-    tokenize = commands.add_parser("tokenize", parents=[reading], help=about, description=about)
+    tokenize = command("tokenize", about, reading)
     tokenize.add_argument("--scheme", choices=["note"], default="note", help="the kind of tokens (default: note)")
 
     about = "write a model and its code as a Hugging Face repository"
-    export = commands.add_parser("export", parents=[writing], help=about, description=about)
+    export = command("export", about, writing)
     export.add_argument("name", metavar="NAME", help="a shipped name, a folder or a Hub id")
     export.add_argument("folder", metavar="DIR", help="where to write it")
     return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(text)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,12 +104,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if getattr(args, "only", None) and not args.output:
         parser.error("--only chooses what to write, so it needs -o")
+    if args.command == "similar" and not (any if args.duplicates else all)([args.files, args.library]):
+        parser.error("name a FILE and --in FOLDER, or --duplicates FOLDER")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        from . import commands  # noqa: PLC0415  (torch takes seconds to import)
-
-        return int(getattr(commands, args.command)(args))
+        return int(import_module(f"midibert.commands.{args.command}").run(args))  # torch takes seconds to import
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -2,46 +2,12 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-MIDI_SUFFIXES = (".mid", ".midi", ".kar", ".smf", ".rmi")
+from training.finding import MIDI_SUFFIXES, Input
+
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-
-
-@dataclass(frozen=True)
-class Input:
-    """A file to read, and its name inside an output folder."""
-
-    path: str
-    relative: Path
-    problem: str | None = None
-
-
-def find_inputs(arguments: Sequence[str], skip: str | None = None) -> list[Input]:
-    """List the files named and the MIDI files in the folders named, except in a subfolder `skip`."""
-    inputs = []
-    for argument in arguments:
-        if not os.path.isdir(argument):
-            inputs.append(Input(argument, Path(Path(argument).name)))
-        else:
-            inputs += list(_walk(argument, skip)) or [Input(argument, Path(), "the folder has no MIDI files")]
-    return inputs
-
-
-def _walk(top: str, skip: str | None) -> Iterator[Input]:
-    closed: list[OSError] = []
-    skipped = skip and os.path.realpath(skip)
-    for folder, subfolders, names in os.walk(top, onerror=closed.append):
-        # Hidden files include the `._song.mid` that macOS leaves in archives, which are not MIDI.
-        visible = (name for name in subfolders if not name.startswith("."))
-        subfolders[:] = sorted(name for name in visible if os.path.realpath(os.path.join(folder, name)) != skipped)
-        for name in sorted(names):
-            if name.lower().endswith(MIDI_SUFFIXES) and not name.startswith("."):
-                path = os.path.join(folder, name)
-                yield Input(path, Path(path).relative_to(top))
-    yield from (Input(error.filename, Path(), error.strerror) for error in closed)
 
 
 class Outputs:

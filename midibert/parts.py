@@ -13,29 +13,30 @@ from tokenization.reading import Source
 
 Note = Mapping[str, Any]
 
-_TRACK_NAMES = (*PARTS, "lead")
 _SHORTEST_GAP = 2.0  # seconds; a shorter rest is a breath within the tune
 _TOGETHER = 0.04  # seconds between the notes of one chord
 
 
-def split_parts(source: Source, notes: Sequence[Note], only: str | None = None) -> bytes:
+def split_parts(source: Source, notes: Sequence[Note], only: str | None = None, labels: Sequence[str] = PARTS) -> bytes:
     """Return `source` as MIDI bytes with a track for each part of each instrument.
 
     `notes` is the melody pipeline's answer for `source`, whose labels you may correct first. `only` keeps
-    one part, or "lead": the melody, with its gaps filled from the countermelody.
+    one part, or "lead": the melody, with its gaps filled from the countermelody. For a model of your
+    own, pass its pipeline's `labels`.
     """
-    if unknown := {note["label"] for note in notes}.difference(PARTS) or {only} - {None, *_TRACK_NAMES}:
+    names = (*labels, "lead") if set(labels) == set(PARTS) else labels
+    if unknown := {note["label"] for note in notes}.difference(labels) or {only} - {None, *names}:
         raise ValueError(f"there is no part named {unknown.pop()!r}")
     notes = sorted(notes, key=itemgetter("start", "pitch", "end", "velocity", "track"))
     groups: list[int | None]
     if only is None:
-        groups = [PARTS.index(note["label"]) for note in notes]
+        groups = [names.index(note["label"]) for note in notes]
     else:
-        kept = _lead(notes) if only == "lead" else {n for n, note in enumerate(notes) if note["label"] == only}
+        kept = _lead(notes) if only not in labels else {n for n, note in enumerate(notes) if note["label"] == only}
         if not kept:
             raise ValueError(f"no {only} was found in this piece")
-        groups = [_TRACK_NAMES.index(only) if n in kept else None for n in range(len(notes))]
-    return regroup_notes(source, groups, _TRACK_NAMES)
+        groups = [names.index(only) if n in kept else None for n in range(len(notes))]
+    return regroup_notes(source, groups, names)
 
 
 def _lead(notes: Sequence[Note]) -> set[int]:

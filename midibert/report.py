@@ -2,25 +2,38 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
 
-from .files import Input
+from training.finding import Input
 
 Result = dict[str, Any]
 
 
+class Table:
+    """Describes each result as a row, the first under a header."""
+
+    def __init__(self, columns: Sequence[str], summarise: Callable[[Result], Sequence[Any]]) -> None:
+        self.columns, self.summarise = [printable(column) for column in columns], summarise
+        self.header = f"{self._row(self.columns, 'file')}\n"
+
+    def __call__(self, result: Result, name: str) -> str:
+        """Return the lines for one file."""
+        lines, self.header = self.header + self._row(self.summarise(result), name), ""
+        return lines
+
+    def _row(self, cells: Sequence[Any], last: str) -> str:
+        cells = [f"{cell:>{max(len(name), 7)}}" for name, cell in zip(self.columns, cells, strict=True)]
+        return "  ".join([*cells, last])
+
+
 def report(
-    inputs: Sequence[Input],
-    job: Callable[[Input], Result],
-    columns: Sequence[str],
-    summarise: Callable[[Result], Sequence[Any]],
-    as_json: bool,
+    inputs: Sequence[Input], job: Callable[[Input], Result], describe: Callable[[Result, str], str], as_json: bool
 ) -> int:
     """Return the exit status: 1 if any input failed. The others still run."""
-    failed, header = False, _row(columns, columns, "file")
+    failed = False
     with tqdm(inputs, unit="file", delay=1, leave=False, disable=None) as progress:
         for source in progress:
             result = _attempt(job, source)
@@ -32,8 +45,7 @@ def report(
                 stream, line = sys.stderr, f"{name}: {printable(result['error'])}"
             else:
                 written = ", ".join(printable(result[key]) for key in ("output", "plot") if key in result)
-                line = _row(columns, summarise(result), f"{name} -> {written}" if written else name)
-                line, header = f"{header}\n{line}" if header else line, ""
+                line = describe(result, f"{name} -> {written}" if written else name)
             tqdm.write(line, file=stream)
             stream.flush()
     return int(failed)
@@ -44,16 +56,21 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def list_left_out(reasons: Mapping[str, str]) -> None:
+    """Name the files that a dataset or a library does not have."""
+    for name, reason in reasons.items():
+        print(printable(f"Left out {name}: {reason}"), file=sys.stderr)
+
+
+def cause(error: Exception) -> str:
+    """Return what went wrong with a file, without its name."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def _attempt(job: Callable[[Input], Result], source: Input) -> Result:
     if source.problem:
         return {"error": source.problem}
     try:
         return job(source)
-    except OSError as error:
-        return {"error": error.strerror or str(error)}
-    except ValueError as error:
-        return {"error": str(error)}
-
-
-def _row(columns: Sequence[str], cells: Sequence[Any], last: str) -> str:
-    return "  ".join([*(f"{cell:>{max(len(name), 7)}}" for name, cell in zip(columns, cells, strict=True)), last])
+    except (OSError, ValueError) as error:
+        return {"error": cause(error)}

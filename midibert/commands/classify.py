@@ -1,0 +1,56 @@
+"""`midibert classify`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from hub_cards import load_pipeline
+from modeling_midibert.pipeline_classification import RESERVED
+
+from ..jobs import FileJob
+from ..report import Result, printable, report
+
+_SHOWN = 3  # labels
+_FAMILIES = (
+    "piano,tuned percussion,organ,guitar,bass,strings,ensemble,brass,reed,pipe,"
+    "synth lead,synth pad,synth effect,folk instrument,percussion,sound effect"
+)
+
+
+def run(args: Namespace) -> int:
+    """Classify each file."""
+    job = FileJob(args)
+    pipeline = load_pipeline(args.model, args.device, "midi-classification")
+    pipeline.check_tasks(args.task or ())
+    answer = partial(
+        pipeline, tasks=args.task, timeline=args.timeline or bool(args.plot), by_instrument=args.by_instrument
+    )
+    return report(job.inputs, partial(job.do, answer=answer, draw=_draw), _describe, args.json)
+
+
+def _draw(result: Result, title: str) -> Any:
+    from ..charts import draw_timeline  # noqa: PLC0415  (matplotlib takes a while to import)
+
+    return draw_timeline(result["timeline"], title)
+
+
+def _describe(result: Result, name: str) -> str:
+    return "\n".join([name, *map(printable, _lines(result))])
+
+
+def _lines(result: Result) -> Iterator[str]:
+    for task in (key for key in result if key not in RESERVED):
+        ranking = ", ".join(f"{answer['label']} {answer['score']:.0%}" for answer in result[task][:_SHOWN])
+        yield f"  {task:<12} {ranking}" + (f" (but {result['doubts'][task]})" if task in result["doubts"] else "")
+        for label, passages in groupby(result.get("timeline", {}).get(task, ()), lambda p: p["labels"][0]["label"]):
+            minutes, seconds = divmod(int(next(passages)["start"]), 60)
+            yield f"{minutes:>17}:{seconds:02} {label}"
+        for row in result.get("instruments", {}).get(task, ()):
+            program = row["program"]
+            instrument = "drums" if program is None else f"{_FAMILIES.split(',')[program // 8]} {program}"
+            without = "" if row["without"] is None else f", without it {row['without']:.0%}"
+            yield f"{'':15}{instrument}: alone {row['alone']:.0%}{without}"
+    for task, reason in result["skipped"].items():
+        yield f"  {task:<12} left out: {reason}"

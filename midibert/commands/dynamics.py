@@ -1,0 +1,27 @@
+"""`midibert dynamics`."""
+
+from argparse import Namespace
+from functools import partial
+from statistics import fmean
+
+from hub_cards import load_pipeline
+
+from ..jobs import FileJob, draw_roll
+from ..report import Result, Table, report
+from ..velocities import set_velocities
+
+
+def run(args: Namespace) -> int:
+    """Give the notes of each file velocities, and write the file and its piano roll if asked."""
+    job = FileJob(args)
+    pipeline = load_pipeline(args.model, args.device, "midi-dynamics")
+
+    def summarise(result: Result) -> list[int]:
+        velocities = [note["velocity"] for note in result["notes"]]
+        return [len(velocities), min(velocities), round(fmean(velocities)), max(velocities)]
+
+    def edit(data: bytes, result: Result) -> bytes:
+        return set_velocities(data, result["notes"])
+
+    work = partial(job.do, answer=lambda data: {"notes": pipeline(data)}, draw=draw_roll, edit=edit)
+    return report(job.inputs, work, Table(["notes", "softest", "mean", "loudest"], summarise), args.json)

@@ -1,0 +1,38 @@
+"""`midibert evaluate`."""
+
+import re
+from argparse import Namespace
+from pathlib import Path
+
+from hub_cards.results import RESULTS, classes_table, dump_results, headline, results_table
+from training.evaluation import evaluate_model
+from training.sources import name_sources
+
+from ..charts import draw_confusion
+from ..files import Outputs
+from ..jobs import picture
+from ..report import printable
+
+_PAGE = "results.md"
+
+
+def run(args: Namespace) -> int:
+    """Measure a model, and write its figures, their tables and a confusion matrix for each."""
+    outputs, folder = Outputs([], several=True, force=args.force), Path(args.output or ".")
+    for name in (RESULTS, _PAGE) if args.output else ():
+        outputs.check(folder / name)
+    results = []
+    for result in evaluate_model(args.name, name_sources(args.data), args.split, args.task or (), args.device):
+        results.append(result)
+        print(printable(f"{result.task}, {result.protocol} protocol, {result.measure}: {headline(result)}"), flush=True)
+    if not results:
+        raise ValueError(f"the data has nothing to measure {args.name} on")
+    if args.output:
+        outputs.write(folder / RESULTS, dump_results(results).encode())
+        outputs.write(folder / _PAGE, f"{results_table(results)}\n\n{classes_table(results)}\n".encode())
+        for number, result in enumerate(results, start=1):
+            if result.confusion:
+                figure = draw_confusion(result.labels, result.confusion, f"{result.task}: {result.measure}")
+                name = re.sub(r"\W+", "-", f"{number:02} {result.task} {result.protocol}")
+                outputs.write(folder / f"{name}.png", picture(figure, "png"))
+    return 0

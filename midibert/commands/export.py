@@ -1,0 +1,11 @@
+"""`midibert export`."""
+
+from argparse import Namespace
+
+from hub_cards import export_model
+
+
+def run(args: Namespace) -> int:
+    """Write a Hub repository."""
+    print(f"Wrote {export_model(args.name, args.folder, args.force)}")
+    return 0

@@ -1,0 +1,23 @@
+"""`midibert finetune`."""
+
+from argparse import Namespace
+
+from hub_cards.results import headline
+from training.own_model import finetune
+from training.sources import files_left_out, name_sources
+
+from ..report import list_left_out, printable
+
+
+def run(args: Namespace) -> int:
+    """Train a model on the user's files, and say how good it is and how to use it."""
+    for source in name_sources([args.folder]).values():
+        list_left_out(files_left_out(source))
+    results = finetune(args.folder, args.output, args.task, args.tracks, args.start, args.steps, args.force)
+    for result in results:
+        print(printable(f"Labels: {', '.join(result.labels)}"))
+        accuracy = "" if result.headline == "accuracy" else f", accuracy {result.metrics['accuracy']['value']:.3f}"
+        print(printable(f"On {result.pieces} held-out pieces ({result.measure}): {headline(result)}{accuracy}"))
+    command = "melody" if results[0].task == "notes" else "classify"
+    print(printable(f"Wrote {args.output}. Try it: midibert {command} song.mid --model {args.output}"))
+    return 0

@@ -1,0 +1,79 @@
+"""What a command does with one file: answer, and write the MIDI and the picture that were asked for."""
+
+import io
+import os
+import warnings
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tokenization.reading import read_bytes
+from training.finding import MIDI_SUFFIXES, Input, find_inputs
+
+from .files import PICTURE_SUFFIXES, Outputs
+from .report import Result, printable
+
+_PLAIN_MIDI = [suffix for suffix in MIDI_SUFFIXES if suffix != ".rmi"]  # Output has no RIFF wrapper.
+
+
+class FileJob:
+    """The inputs of a command, and its `-o`, `--plot` and `--force`."""
+
+    def __init__(self, args: Namespace) -> None:
+        self.output, self.plot = getattr(args, "output", None), args.plot
+        self.inputs = find_inputs(args.files, skip=self.output)
+        self.outputs = Outputs(self.inputs, len(args.files) > 1 or os.path.isdir(args.files[0]), args.force)
+        for target in (self.output, self.plot):
+            if self.outputs.several and isinstance(target, str) and os.path.isfile(target):
+                raise ValueError(f"{target} is a file, but several inputs need a folder")
+
+    def do(
+        self,
+        source: Input,
+        answer: Callable[[bytes], Result],
+        draw: Callable[[Result, str], Any],
+        edit: Callable[[bytes, Result], bytes] | None = None,
+    ) -> Result:
+        """Return the answer for a file, with the names of the files written."""
+        paths = self._paths(source)
+        for path in paths.values():
+            self.outputs.check(path)
+        data = read_bytes(source.path)
+        result = answer(data)
+        if edit and "output" in paths:
+            self.outputs.write(paths["output"], edit(data, result))
+        if "plot" in paths:
+            figure = draw(result, printable(source.relative.name))
+            self.outputs.write(paths["plot"], picture(figure, paths["plot"].suffix[1:]))
+        return result | {kind: str(path) for kind, path in paths.items()}
+
+    def _paths(self, source: Input) -> dict[str, Path]:
+        paths, place = {}, self.outputs.place
+        if self.output:
+            paths["output"] = place(self.output, source, _PLAIN_MIDI)
+        if self.plot is True:
+            paths["plot"] = paths["output"].with_suffix(".png") if paths else place(".", source, PICTURE_SUFFIXES)
+        elif self.plot:
+            paths["plot"] = place(self.plot, source, PICTURE_SUFFIXES)
+            if paths["plot"].suffix.lower() not in PICTURE_SUFFIXES:
+                raise ValueError(f"the picture's name must end in one of {', '.join(PICTURE_SUFFIXES)}")
+        if len(set(paths.values())) < len(paths):
+            raise ValueError("the MIDI file and the picture need different names")
+        return paths
+
+
+def draw_roll(result: Result, title: str) -> Any:
+    """Draw the notes of a result."""
+    from .piano_roll import draw_piano_roll  # noqa: PLC0415  (matplotlib takes a while to import)
+
+    return draw_piano_roll(result["notes"], title)
+
+
+def picture(figure: Any, kind: str) -> bytes:
+    """Return a figure as a file of a kind such as "png"."""
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format=kind)
+    return file.getvalue()
