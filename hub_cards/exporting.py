@@ -14,13 +14,14 @@ from transformers.dynamic_module_utils import get_relative_import_files
 from modeling_midibert import AUTO_MODELS, PIPELINES, MidiBertConfig, MidiBertModel
 from tokenization import MidiBertTokenizer
 
-from .loading import CARD, MODEL_FILES, Name, find_model
+from .loading import CARD, MODEL_FILES, Name, find_model, pipeline_name, read_config
 
 
 def save_model(model: PreTrainedModel, tokenizer: MidiBertTokenizer, folder: Path) -> None:
     """Write fp16 weights beside a configuration that says float32, which is how they are then loaded."""
     model.save_pretrained(folder, state_dict={name: weight.half() for name, weight in model.state_dict().items()})
     tokenizer.save_pretrained(folder)
+    shutil.copymode(folder / "config.json", folder / "model.safetensors")  # safetensors writes for its owner alone
 
 
 def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False) -> Path:
@@ -41,12 +42,12 @@ def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False
         for file in files:
             shutil.copyfile(file, staged / file.name)
         classes = {auto.__name__: _reference(model) for auto, model in AUTO_MODELS.items()}
+        task = pipeline_name(read_config(source))
+        pipeline, auto_class = PIPELINES[task]
         _add_settings(
             staged / "config.json",
             auto_map={"AutoConfig": _reference(MidiBertConfig), **classes},
-            custom_pipelines={
-                task: {"impl": _reference(own), "pt": [auto.__name__]} for task, (own, auto) in PIPELINES.items()
-            },
+            custom_pipelines={task: {"impl": _reference(pipeline), "pt": [auto_class.__name__]}},
         )
         _add_settings(
             staged / "tokenizer_config.json", auto_map={"AutoTokenizer": [_reference(MidiBertTokenizer), None]}

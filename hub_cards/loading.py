@@ -9,7 +9,14 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 
-from modeling_midibert import MidiBertConfig, MidiBertForTokenClassification, MidiMelodyPipeline
+from modeling_midibert import (
+    AUTO_MODELS,
+    PIPELINES,
+    MidiBertConfig,
+    MidiBertForSequenceClassification,
+    MidiBertForTokenClassification,
+)
+from modeling_midibert.pipeline_dynamics import VELOCITY_LABELS
 from tokenization import MidiBertTokenizer
 
 _SHIPPED = Path(__file__).parent
@@ -39,30 +46,53 @@ def find_model(name: Name) -> Path:
     return folder
 
 
-def load_pipeline(name: Name, device: str | None = None) -> MidiMelodyPipeline:
-    """Return the pipeline of a model, on `device` or else on CUDA if it is there."""
+def read_config(name: Name) -> MidiBertConfig:
+    """Return a model's configuration."""
+    return MidiBertConfig.from_pretrained(find_model(name))
+
+
+def pipeline_name(config: MidiBertConfig) -> str:
+    """Return the pipeline that a saved model serves, by its head."""
+    heads = config.architectures or []
+    if MidiBertForSequenceClassification.__name__ in heads:
+        return "midi-classification"
+    if MidiBertForTokenClassification.__name__ not in heads:
+        return "midi-embedding"
+    return "midi-dynamics" if set((config.id2label or {}).values()) == set(VELOCITY_LABELS) else "midi-melody"
+
+
+def load_pipeline(name: Name, device: str | None = None, task: str | None = None) -> Any:
+    """Return the pipeline of a model, on `device` or else on CUDA if it is there. `task` says which one it must be."""
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without CUDA.
         raise ValueError(f"there is no device {device} on this machine") from error
     folder = find_model(name)
+    own = pipeline_name(read_config(folder))
+    if task not in (None, own, "midi-embedding"):
+        raise ValueError(f"{name} is a model for {own.removeprefix('midi-')}, not {str(task).removeprefix('midi-')}")
+    pipeline_class, auto_class = PIPELINES[task or own]
     try:
-        loaded: Any = MidiBertForTokenClassification.from_pretrained(folder, output_loading_info=True)
+        loaded: Any = AUTO_MODELS[auto_class].from_pretrained(folder, output_loading_info=True)
     except (SafetensorError, RuntimeError) as error:
         raise ValueError(f"the weights of {name} are damaged, or do not fit its config.json") from error
     model, report = loaded
     if report["missing_keys"]:
-        raise ValueError(f"{name} is not a melody model: it has no trained head for notes")
-    return MidiMelodyPipeline(model, MidiBertTokenizer.from_pretrained(folder), task="midi-melody", device=device)
+        raise ValueError(f"the weights of {name} are not whole: {min(report['missing_keys'])} is missing")
+    return pipeline_class(model, MidiBertTokenizer.from_pretrained(folder), task=task or own, device=device)
+
+
+def is_hub_id(name: Name) -> bool:
+    """Tell whether a name has the form `owner/name`. Nothing else is sent to the Hub."""
+    return isinstance(name, str) and name.count("/") == 1 and not name.startswith(("/", "./", "../", "~"))
 
 
 def _download(name: Name) -> Path:
     problem = f"{name} is neither a shipped model ({', '.join(shipped_models())}) nor a folder"
-    # Only what has the form of a Hub id is sent to the Hub.
-    if not isinstance(name, str) or name.count("/") != 1 or name.startswith(("/", "./", "../", "~")):
+    if not is_hub_id(name):
         raise ValueError(problem)
     try:
-        return Path(snapshot_download(name, allow_patterns=[*MODEL_FILES, CARD]))
+        return Path(snapshot_download(str(name), allow_patterns=[*MODEL_FILES, CARD]))
     except (OSError, ValueError) as error:
         raise ValueError(f"{problem}, and the Hub could not be reached or has no such model") from error
