@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from tokenization import MidiBertTokenizer, MidiError, Notes, read_notes
 from tokenization.writing import write_notes
 
 _BERT_WINDOW = 512  # notes, as in the MidiBERT paper
+_MODELS = {"melody": "melody", "dynamics": "dynamics", "classify": "classifier", "similar": "similarity"}
 
 
 def fastest(*jobs: Callable[[], Any], rounds: int = 3) -> list[float]:
@@ -66,7 +68,7 @@ def sample(folder: Path, count: int) -> list[Path]:
 
 def compare(name: str, paths: Sequence[Path]) -> None:
     """Print notes per second from file to answer. BERT-base is given its tokens for free."""
-    tokenizer, remi, melody = MidiBertTokenizer(), miditok.REMI(), midibert.load("melody", "cpu")
+    tokenizer, remi = MidiBertTokenizer(), miditok.REMI()
     bert, window = BertModel(BertConfig()).eval(), torch.randint(1000, (1, _BERT_WINDOW))
     notes = sum(len(read_notes(path)) for path in paths)
 
@@ -80,15 +82,17 @@ def compare(name: str, paths: Sequence[Path]) -> None:
     ours, theirs = fastest(each(tokenizer), each(remi), rounds=5)
     _row(f"Tokenize, {name}", notes / ours, "MidiTok REMI", notes / theirs)
     with torch.inference_mode():
-        ours, theirs = fastest(each(melody), lambda: bert(window))
-    _row(f"Melody pipeline, {name}", notes / ours, "BERT-base", _BERT_WINDOW / theirs)
+        jobs = [each(midibert.load(model, "cpu")) for model in _MODELS.values()]
+        *pipelines, theirs = fastest(*jobs, lambda: bert(window), rounds=2)
+    for command, seconds in zip(_MODELS, pipelines, strict=True):
+        _row(f"Pipeline of `{command}`, {name}", notes / seconds, "BERT-base", _BERT_WINDOW / theirs)
     with tempfile.TemporaryDirectory() as output:
-        command = ["-m", "midibert", "melody", "--device", "cpu", "--json", "--force", "-o", output]
-        links = [Path(output) / f"{index}.source" for index in range(len(paths))]
-        for link, path in zip(links, paths, strict=True):
-            link.symlink_to(path.resolve())
-        seconds, _ = run_command(*command, *links)
-    _row(f"`melody --json -o`, start-up included, {name}", notes / seconds, "BERT-base", _BERT_WINDOW / theirs)
+        for command, options in {"melody": ["-o", output], "dynamics": ["-o", output], "classify": []}.items():
+            links = [Path(output) / f"{index}.{command}" for index in range(len(paths))]
+            for link, path in zip(links, paths, strict=True):
+                link.symlink_to(path.resolve())
+            seconds, _ = run_command("-m", "midibert", command, "--device", "cpu", "--json", *options, *links)
+            _row(f"`{command} --json` with start-up, {name}", notes / seconds, "BERT-base", _BERT_WINDOW / theirs)
 
 
 def _row(job: str, ours: float, peer: str, theirs: float) -> None:
@@ -98,19 +102,23 @@ def _row(job: str, ours: float, peer: str, theirs: float) -> None:
 def scale(path: Path) -> None:
     """Print time and memory for one piece, repeated up to several lengths."""
     piece, melody = read_notes(path), midibert.load("melody", "cpu")
-    print("\n| Notes in one file | Pipeline, s | Command with `-o`, s | Its peak memory, GB |\n|---|---|---|---|")
+    classifier = midibert.load("classifier", "cpu")
+    print(
+        "\n| Notes in one file | Melody pipeline, s | `melody -o`, s | Its peak memory, GB | Classifier pipeline, s |"
+    )
+    print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for size in (200, 10_000, 100_000, 500_000):
+        for size in (200, 10_000, 100_000):
             laps, rows = np.divmod(np.arange(size), len(piece))
             own, offset = piece[np.argsort(piece.onset)[rows]], laps * (piece.end.max() + 1)
             long = Notes.in_free_time(own.onset + offset, own.end + offset, own.pitch, own.velocity, own.instrument)
             file = Path(folder) / f"{size}.mid"
             file.write_bytes(write_notes(long))
-            [seconds] = fastest(lambda: melody(file), rounds=3 if size < 100_000 else 1)  # noqa: B023
+            seconds, classified = fastest(partial(melody, file), partial(classifier, file), rounds=2)
             whole, peak = run_command(
                 "-m", "midibert", "melody", "--device", "cpu", file, "-o", file.with_suffix(".out")
             )
-            print(f"| {size:,} | {seconds:.2f} | {whole:.1f} | {peak:.2f} |", flush=True)
+            print(f"| {size:,} | {seconds:.2f} | {whole:.1f} | {peak:.2f} | {classified:.2f} |", flush=True)
     bare, _ = run_command("-c", "import torch; from transformers import PreTrainedModel")
     helped, _ = run_command("-m", "midibert", "--help")
     print(f"\n`midibert --help`: {helped:.2f} s. Importing torch and `PreTrainedModel`: {bare:.1f} s.")

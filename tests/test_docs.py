@@ -7,6 +7,7 @@ import pytest
 from support import EXAMPLES, ROOT
 
 import midibert
+from hub_cards.pages import pages, refreshed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *ROOT.glob("hub_cards/*/README.md")]
 
@@ -31,3 +32,10 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), (page, target)
+
+
+@pytest.mark.parametrize("page", pages(), ids=lambda page: str(page.relative_to(ROOT)))
+def test_pages_show_the_stored_results(page):
+    text = page.read_text(encoding="utf-8")
+    assert "<!-- results of " in text
+    assert text == refreshed(page)

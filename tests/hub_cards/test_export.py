@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from hub import stand_in
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 from support import CLEAN, ROOT
@@ -22,6 +23,20 @@ import importlib.util, json, sys
 sys.path[:] = json.loads(sys.argv[1])
 for package in ("midibert", "modeling_midibert", "tokenization", "hub_cards", "training"):
     assert importlib.util.find_spec(package) is None, package
+"""
+OTHER_MODELS = """
+from transformers import AutoModelForMaskedLM, AutoTokenizer, pipeline
+
+*models, trunk, song, saved = sys.argv[2:]
+trust, answers = {"trust_remote_code": True}, []
+for task, folder in zip(["midi-dynamics", "midi-classification", "midi-embedding"], models):
+    pipeline(task, model=folder, device="cpu", **trust).save_pretrained(f"{saved}/{task}")
+    answers.append(pipeline(task, model=f"{saved}/{task}", device="cpu", **trust)(song))
+tokens = AutoTokenizer.from_pretrained(trunk, **trust)(song, return_tensors="pt")
+filled = AutoModelForMaskedLM.from_pretrained(trunk, **trust)(**tokens).logits.argmax(-1)
+print(json.dumps([*answers[:2], answers[2].tolist(), filled.shape]))
+"""
+MELODY = """
 from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 trunk, head, whole, song, saved = sys.argv[2:]
@@ -41,10 +56,10 @@ for part, folder in parts:
 """
 
 
-def as_a_stranger(folders, home):
+def as_a_stranger(folders, home, script=MELODY):
     home.mkdir()
     libraries = [path for path in sys.path if "site-packages" in path or path.startswith(sys.base_prefix)]
-    command = [sys.executable, "-I", "-c", STRANGER, json.dumps(libraries), *folders, CLEAN, home]
+    command = [sys.executable, "-I", "-c", STRANGER + script, json.dumps(libraries), *folders, CLEAN, home]
     environment = os.environ | {"HF_HOME": str(home), "HF_HUB_OFFLINE": "1"}
     done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert done.returncode == 0, done.stderr
@@ -81,20 +96,24 @@ def test_loading_a_folder_runs_none_of_its_code(melody, tmp_path):
     assert midibert.load(tmp_path, device="cpu")(CLEAN) == melody(CLEAN)
 
 
-def test_a_hub_id_is_found_in_the_cache_and_a_missing_one_is_named(tmp_path):
-    cached = tmp_path / "hub" / "models--someone--melody"
-    midibert.export("melody", cached / "snapshots" / ("a" * 40))
-    (cached / "refs").mkdir()
-    (cached / "refs" / "main").write_text("a" * 40)
-    environment = os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
-    command = [sys.executable, "-m", "midibert", "melody", CLEAN, "--model"]
-    found, missing = (
-        subprocess.run([*command, name], env=environment, capture_output=True, text=True)
-        for name in ("someone/melody", "someone/else")
-    )
+def test_a_hub_id_is_downloaded_and_a_missing_one_is_named(tmp_path):
+    with stand_in({"someone/melody": midibert.export("melody", tmp_path / "melody")}, tmp_path) as (environment, _):
+        command = [sys.executable, "-m", "midibert", "melody", CLEAN, "--model"]
+        found, missing = (
+            subprocess.run([*command, name], env=environment, capture_output=True, text=True)
+            for name in ("someone/melody", "someone/else")
+        )
     assert found.stdout.splitlines()[1].split()[0] == "298"
     assert missing.returncode == 1
     assert missing.stderr.startswith("midibert: someone/else is neither")
+
+
+def test_every_model_serves_its_pipeline_as_remote_code(dynamics, classifier, similarity, tmp_path):
+    folders = [midibert.export(name, tmp_path / name) for name in ("dynamics", "classifier", "similarity", "trunk")]
+    answers = as_a_stranger(folders, tmp_path / "home", OTHER_MODELS)
+    assert answers[:2] == [dynamics(CLEAN), classifier(CLEAN)]
+    assert answers[2] == pytest.approx(similarity(CLEAN).tolist(), abs=1e-5)
+    assert answers[3] == [1, 298, 9]
 
 
 def test_a_pipeline_saved_by_the_installed_package_loads_again(melody, tmp_path):
@@ -107,14 +126,14 @@ def test_a_pipeline_saved_by_the_installed_package_loads_again(melody, tmp_path)
 
 
 def test_a_wrong_model_is_refused(melody, tmp_path):
-    with pytest.raises(ValueError, match=r"neither a shipped model \(melody\) nor a folder"):
+    with pytest.raises(ValueError, match=r"neither a shipped model \(.*melody.*\) nor a folder"):
         midibert.load("melodie")
     with pytest.raises(ValueError, match=r"no config\.json"):
         midibert.load(tmp_path)
     melody.tokenizer.save_pretrained(tmp_path)
     melody.model.midibert.save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="no trained head"):
-        midibert.load(tmp_path)
+    with pytest.raises(ValueError, match="a model for embedding, not melody"):
+        midibert.load(tmp_path, task="midi-melody")
     (tmp_path / "model.safetensors").write_bytes(b"cut off")
     with pytest.raises(ValueError, match="damaged"):
         midibert.load(tmp_path)
@@ -127,3 +146,11 @@ def test_shipped_models_are_small_and_carry_a_card_and_no_code(melody):
         assert {weight.dtype for weight in load_file(SHIPPED / name / "model.safetensors").values()} == {torch.float16}
         assert ModelCard.load(SHIPPED / name / "README.md").data.license == "cc-by-nc-sa-4.0"
         assert not list((SHIPPED / name).glob("*.py"))
+
+
+def test_a_model_of_format_1_opens_whole():
+    stored = ROOT / "tests" / "stored" / "model-1"
+    notes = midibert.load(stored, device="cpu")(CLEAN)
+    expected = json.loads((stored / "answer.json").read_bytes())
+    assert [note["label"] for note in notes] == expected["labels"]
+    assert [note["score"] for note in notes] == pytest.approx(expected["scores"], abs=2e-4)

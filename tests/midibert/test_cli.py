@@ -6,32 +6,13 @@ import sys
 import matplotlib.colors
 import matplotlib.image
 import numpy as np
-import pytest
 import symusic
 from support import CASES, CLEAN, EXAMPLES, rows
 
-from midibert.cli import main
 from midibert.piano_roll import COLOURS
 from tokenization import read_notes
 
 BAND = EXAMPLES / "ode-to-joy.mid"
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    """Run a command in an empty folder: its status, and the lines of its two streams."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*arguments):
-        status = main([str(argument) for argument in arguments])
-        captured = capsys.readouterr()
-        return (
-            status,
-            captured.out.splitlines(),
-            [line for line in captured.err.splitlines() if "Loading" not in line and line],
-        )
-
-    return command
 
 
 def written(folder):
@@ -126,6 +107,8 @@ def test_trouble_is_one_line(run, tmp_path):
         ([CLEAN, "-o", "file/parts.mid"], "cannot write"),
         ([CLEAN, BAND, "-o", "file"], "need a folder"),
         ([CLEAN, "--model", "empty"], "not a MidiBERT model"),
+        ([CLEAN, "--model", "dynamics"], "a model for dynamics, not melody"),
+        ([CLEAN, "-o", "out.mid", "--only", "tune"], "none of this model's labels"),
         ([CLEAN, "--device", "abacus"], "abacus"),
         ([CLEAN, "--device", "cuda:99"], "cuda:99"),
         ([CASES / "one-note.mid", "-o", "out.mid", "--only", "countermelody"], "no countermelody"),

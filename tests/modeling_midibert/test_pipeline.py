@@ -4,10 +4,10 @@ import pytest
 import symusic
 import torch
 import transformers
+from sklearn.metrics import f1_score
 from support import CASES, CLEAN, END, EXAMPLES, RESAVINGS, ROOT, cases, random_midi, smf
 
 import midibert
-from training.metrics import count_hits, f1
 
 
 def labels(notes):
@@ -29,7 +29,7 @@ def test_cases(melody, case):
 
 def test_the_tune_of_the_cases_is_found(melody):
     notes = melody(CASES / "melody-track-first.mid")
-    assert f1(count_hits(is_melody(notes), np.array([note["track"] == 0 for note in notes]))) > 0.9
+    assert f1_score(is_melody(notes), [note["track"] == 0 for note in notes]) > 0.9
 
 
 @pytest.mark.parametrize("title", arrange.ARRANGEMENTS)
@@ -39,7 +39,7 @@ def test_the_tune_of_each_example_is_found(melody, title):
     path = EXAMPLES / f"{title}.mid"
     assert arrange.to_score(arrangement).dumps_midi() == path.read_bytes()
     written = sorted(arrangement.notes, key=lambda note: (round(note.start * arrange.TICKS), note.pitch, note.length))
-    assert f1(count_hits(is_melody(melody(path)), np.array([note.part == "melody" for note in written]))) > 0.9
+    assert f1_score(is_melody(melody(path)), [note.part == "melody" for note in written]) > 0.9
 
 
 @pytest.mark.parametrize("title", arrange.ARRANGEMENTS)

@@ -1,111 +1,112 @@
 import json
-import os
-import shutil
-import subprocess
-import sys
-from functools import partial
 
 import arrange
 import numpy as np
 import pytest
 import symusic
 import torch
-from accelerate import Accelerator
 from support import CLEAN, ROOT, rows
 
 import midibert
-from modeling_midibert import MidiBertConfig
 from tokenization import Notes, read_notes
-from tokenization.note_scheme import FIRST_VALUE
+from tokenization.note_scheme import FIRST_VALUE, UNKNOWN
 from tokenization.writing import write_notes
 from training import augment
 from training.baselines import skyline
+from training.dynamics import DynamicsTask, marking, marking_chances
 from training.finetune import main
-from training.loop import train
+from training.masking import VELOCITY, corrupt
 from training.melody import MelodyTask
 from training.melody_labels import ACCOMPANIMENT, COUNTERMELODY, MELODY, read_lakh
-from training.metrics import count_hits, f1, f1_interval
-from training.recipe import Schedule, read_recipe
-
-TINY = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
-SETTINGS = [f"--set=model.{key}={value}" for key, value in TINY.items()] + ["--set=data.notes=256"]
+from training.recipe import RECIPES, read_recipe
+from training.sources import name_sources
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """Our examples, laid out as the two corpora are. The test rows name no real file, so reading one would fail."""
+    """Our examples, laid out as POP909 and Lakh are, in another key in each split."""
     folder = tmp_path_factory.mktemp("data")
-    piano, band = folder / "pop909", folder / "lakh"
-    piano.mkdir()
-    band.mkdir()
-    song, score = arrange.amazing_grace(), None
+    song, piano = arrange.amazing_grace(), None
     for name, part in [("MELODY", "melody"), ("BRIDGE", "countermelody"), ("PIANO", "accompaniment")]:
         own = arrange.to_score(arrange.Arrangement([note for note in song.notes if note.part == part], 120, (4, 4)))
         own.tracks[0].name = name
-        score = own if score is None else (score.tracks.append(own.tracks[0]) or score)
-    score.dump_midi(piano / "song.mid")
-    np.savetxt(piano / "beat_midi.txt", 0.7 * np.arange(1, 54))
-    shutil.copy(ROOT / "examples" / "ode-to-joy.mid", band / "song.mid")
-    flute = [track.program for track in symusic.Score(band / "song.mid").tracks].index(73)
-    table = f"song.mid,a,train,{flute}\r\nsong.mid,b,validation,{flute}\r\nunseen.mid,c,test,0\r\n"
-    for corpus in (piano, band):
-        (corpus / "metadata.csv").write_text(f"file_name,group,split,melody_track\r\n{table}", encoding="utf-8-sig")
+        piano = own if piano is None else (piano.tracks.append(own.tracks[0]) or piano)
+    band = symusic.Score(ROOT / "examples" / "ode-to-joy.mid")
+    flute = [track.program for track in band.tracks].index(73)
+    for corpus, score in {"pop909": piano, "lakh": band}.items():
+        table = ["file_name,group,split,melody_track"]
+        for shift, split in enumerate(["train", "validation", "test"]):
+            (folder / corpus / split).mkdir(parents=True)
+            score.shift_pitch(shift).dump_midi(folder / corpus / split / f"{split}.mid")
+            np.savetxt(folder / corpus / split / "beat_audio.txt", [(0.7 * n, n % 3 + 1) for n in range(1, 54)])
+            table.append(f"{split}/{split}.mid,{split},{split},{flute}.0")
+        (folder / corpus / "metadata.csv").write_text("\r\n".join(table), encoding="utf-8-sig")
     return folder
 
 
-def launch(data, output, *options, steps):
-    accelerate = [sys.executable, "-m", "accelerate.commands.launch", *options]
-    script = ["training/finetune.py", f"--data={data}", f"--output={output}", f"--set=train.steps={steps}", *SETTINGS]
-    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    exact = ["--set=model.ensemble_dropout=0.0", "--set=train.warmup_steps=2", "--set=train.batch_size=4"]
-    done = subprocess.run([*accelerate, *script, *exact], cwd=ROOT, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads((output / "log.jsonl").read_text().splitlines()[-1])
-
-
-def test_the_script_trains_a_model_that_loads(data, tmp_path):
-    record = launch(data, tmp_path, "--cpu", "--num_processes=1", steps=80)
+def test_the_script_teaches_the_trunk_a_task(data, tmp_path):
+    settings = [
+        "--set=train.steps=30",
+        "--set=train.warmup_steps=3",
+        "--set=train.batch_size=4",
+        "--set=data.notes=256",
+        "--set=train.learning_rate=1e-3",
+    ]
+    main([f"--data={data}", f"--output={tmp_path}", "--start=trunk", *settings])
+    record = json.loads((tmp_path / "log.jsonl").read_text())
     assert min(record["pop909"], record["lakh"]) > 0.7
     assert len(midibert.load(tmp_path / "model")(CLEAN)) == 298
-    with pytest.raises(SystemExit):  # Another recipe must not go on from this checkpoint.
-        main([f"--data={data}", f"--output={tmp_path}"])
+    assert {weight.dtype for weight in torch.load(tmp_path / "checkpoint.pt")["model"].values()} == {torch.float32}
+    with pytest.raises(SystemExit):  # Another start must not go on from this checkpoint.
+        main([f"--data={data}", f"--output={tmp_path}", "--start=melody", *settings])
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-def test_two_processes_train_as_one_does(data, tmp_path):
-    one = launch(data, tmp_path / "one", "--cpu", "--num_processes=1", steps=4)
-    two = launch(data, tmp_path / "two", "--multi_gpu", "--num_processes=2", "--main_process_port=29671", steps=4)
-    assert two["loss"] == pytest.approx(one["loss"], abs=2e-4)
-    weights = [torch.load(tmp_path / name / "checkpoint.pt")["model"] for name in ("one", "two")]
-    torch.testing.assert_close(*weights, atol=5e-4, rtol=0)
+def test_evaluating_writes_figures_tables_and_pictures(data, run, tmp_path):
+    assert run("evaluate", "melody", "--data", data, "-o", "out")[0] == 0
+    results = json.loads((tmp_path / "out" / "results.json").read_text())
+    assert [(r["task"], r["protocol"]) for r in results] == [("melody", "grouped")] * 2 + [("parts", "paper")]
+    assert results[1]["metrics"]["f1"]["value"] > 0.9 > results[1]["beside"]["skyline"]
+    assert np.sum(results[1]["confusion"]) == len(read_notes(ROOT / "examples" / "ode-to-joy.mid"))
+    assert len(list(tmp_path.glob("out/*.png"))) == 3
+    assert "ROC-AUC" in (tmp_path / "out" / "results.md").read_text()
+    assert "--force" in run("evaluate", "melody", "--data", data, "-o", "out")[2][0]
+    lines = run("evaluate", "dynamics", "--data", data / "pop909")[1]
+    assert [line.split(",")[0] for line in lines] == ["dynamics", "velocity", "velocity"]
+    assert run("evaluate", "trunk", "--data", data)[1][0].startswith("cloze, grouped protocol, pitch")
 
 
-def test_a_resumed_run_ends_where_an_unbroken_one_does(data, tokenizer, tmp_path):
-    task = MelodyTask(data, tokenizer, notes=128)
+def test_dynamics_examples_hide_what_they_ask(data):
+    task = DynamicsTask(name_sources([str(data / "pop909")]), notes=100)
+    played = set(read_notes(data / "pop909" / "train" / "train.mid").velocity // 4)
+    for index in range(60):
+        example = task.example(index, np.random.default_rng(index))
+        assert (example["input_ids"][:, VELOCITY] == UNKNOWN).all()
+        assert set(example["labels"]) <= played
+    assert marking(np.array([1, 31, 32, 63, 64, 95, 96, 127])).tolist() == [0, 0, 1, 2, 3, 4, 5, 5]
+    assert marking_chances(np.eye(32)).argmax(1).tolist() == marking(np.arange(0, 128, 4)).tolist()
 
-    def run(folder, stop_at=None):
-        def collate(examples):
-            if next(calls) == stop_at:
-                raise KeyboardInterrupt
-            return tokenizer.pad(examples, return_tensors="pt")
 
-        calls = iter(range(99))
-        folder.mkdir(exist_ok=True)
-        torch.manual_seed(0)
-        model = task.model_class(MidiBertConfig(**tokenizer.layout, **TINY, num_labels=3))
-        train(model, task, collate, Schedule(steps=6, batch_size=2, save_every=2), folder, Accelerator())
-        return model.state_dict(), next(calls)
+def test_an_exercise_asks_only_for_true_values_and_changes_nothing_unasked_but_to_hide_it(tokenizer):
+    ids = tokenizer.encode(ROOT / "examples" / "ode-to-joy.mid")
+    for seed in range(100):
+        shown, labels = corrupt(ids, np.random.default_rng(seed))
+        asked = labels != -100
+        assert asked.any()
+        assert (labels[asked] == ids[asked]).all()
+        assert ((shown == ids) | (shown == UNKNOWN) | asked).all()
 
-    broken = partial(run, tmp_path / "broken")
-    with pytest.raises(KeyboardInterrupt):
-        broken(stop_at=5)
-    resumed, steps_run = broken()
-    assert steps_run == 2
-    torch.testing.assert_close(resumed, run(tmp_path / "unbroken")[0], atol=0, rtol=0)
+
+def test_writing_down_finds_the_pulse():
+    rng = np.random.default_rng(0)
+    counts = np.repeat(rng.choice([1, 1, 2, 4], 100).cumsum(), 2)
+    onset = counts * 0.15 + rng.normal(0, 0.005, 200)
+    written = augment.write_down(Notes.in_free_time(onset, onset + 0.3, *rng.integers(40, 90, (3, 200))), rng)
+    np.testing.assert_allclose(written.onset / written.onset[-1], (counts - counts[0]) / np.ptp(counts))
+    assert np.ptp(written.velocity) == 0
 
 
 def test_examples_are_valid_tokens_whose_labels_follow_their_notes(data, tokenizer):
-    task = MelodyTask(data, tokenizer, notes=200)
+    task = MelodyTask(name_sources([str(data)]), notes=200)
     lead = 0
     for index in range(400):
         example = task.example(index, np.random.default_rng(index))
@@ -119,7 +120,7 @@ def test_examples_are_valid_tokens_whose_labels_follow_their_notes(data, tokeniz
 
 
 def test_band_tracks_beside_the_lead_are_labelled_by_rule(data):
-    [song] = read_lakh(data / "lakh", "train")
+    [song] = read_lakh(str(data / "lakh"), "train")
     parts = dict(zip(song.notes.instrument.tolist(), song.part.tolist(), strict=True))
     assert [parts[program] for program in (73, 71, 32, 48, 128)] == [MELODY, COUNTERMELODY, *[ACCOMPANIMENT] * 3]
 
@@ -144,27 +145,16 @@ def test_merging_tracks_pairs_notes_as_a_one_track_file_does():
     assert rows(augment.merge_tracks(notes)) == rows(read_notes(write_notes(notes))) != rows(notes)
 
 
-def test_a_run_can_start_from_a_trained_model(data, tmp_path):
-    main([f"--data={data}", f"--output={tmp_path}", "--recipe=melody-merged", "--start=melody", "--set=train.steps=1"])
-    assert json.loads((tmp_path / "log.jsonl").read_text())["score"] > 0.9
-    assert {weight.dtype for weight in torch.load(tmp_path / "checkpoint.pt")["model"].values()} == {torch.float32}
+@pytest.mark.parametrize("path", sorted(RECIPES.iterdir()), ids=lambda path: path.stem)
+def test_recipes_can_be_overridden_and_refuse_a_slip(path):
+    assert read_recipe(path.stem, ["train.steps=7"]).train.steps == 7
+    assert read_recipe(path.stem, start="none").start is None
+    for slip, cause in [("train.stpes=7", "stpes"), ("train.steps=0", "above 0")]:
+        with pytest.raises(ValueError, match=cause):
+            read_recipe(path.stem, [slip])
 
 
-@pytest.mark.parametrize("name", ["melody", "melody-merged"])
-def test_recipes(name):
-    recipe = read_recipe(name, ["train.steps=7"])
-    assert recipe.train.steps == 7
-    shipped = json.loads((ROOT / "hub_cards" / "melody" / "config.json").read_text())
-    assert recipe.model.items() <= shipped.items()
-    with pytest.raises(ValueError, match="stpes"):
-        read_recipe("melody", ["train.stpes=7"])
-
-
-def test_skyline_and_f1():
+def test_skyline():
     onset, end, pitch = np.array([[0, 0, 1, 2, 2], [2, 1, 2, 3, 3], [72, 60, 64, 62, 90]])
     notes = Notes.in_free_time(onset, end, pitch, pitch, np.array([0, 0, 0, 0, 128]))
     assert skyline(notes).tolist() == [True, False, False, True, False]
-    counts = count_hits(skyline(notes), np.array([True, True, True, False, False]))
-    assert f1(counts) == pytest.approx(0.4)
-    assert f1_interval(np.array([[1, 1, 1], [0, 1, 1]]), ["a", "b"]) == (0, 1)
-    assert f1_interval(np.array([[1, 1, 1], [0, 1, 1]]), ["a", "a"]) == (0.5, 0.5)
