@@ -19,40 +19,15 @@ from transformers.utils import can_return_tuple
 
 from .attention import rotary_turns
 from .cloze_head import ClozeHead
-from .configuration_midibert import FIRST_VALUE, TRAITS, MidiBertConfig
-from .features import BINS, NEIGHBOUR_FEATURES, PIECE_FEATURES, neighbour_features, piece_features
+from .configuration_midibert import FIRST_VALUE, MidiBertConfig
+from .embeddings import MidiBertEmbeddings
+from .features import neighbour_features, piece_features
 from .layers import EnsembleLayer, NoteLayer
+from .note_losses import labelled, miscorrelation, note_loss
 from .passages import FIXED, PASSAGE, describe_passages
 from .piece_head import PassagePool, PieceHead, Pooler
 from .pipelines import PIPELINES  # noqa: F401  (`save_pretrained` keeps only imported files)
-from .views import DRUMS, Ensemble, Sounds, View, read_trait
-
-_FAMILY = 8  # General MIDI groups its programs in eights.
-
-
-class MidiBertEmbeddings(nn.Module):
-    """The sum of a note's own fields, its relations to its neighbours, and its place in the piece."""
-
-    def __init__(self, config: MidiBertConfig) -> None:
-        super().__init__()
-        self.columns = [config.field_names.index(name) for name in config.embedded_fields]
-        sizes = [config.field_sizes[column] for column in self.columns]
-        sizes += [DRUMS // _FAMILY + 1] + [BINS] * (2 * NEIGHBOUR_FEATURES)
-        self.offsets = [sum(sizes[:index]) for index in range(len(sizes))]
-        self.table = nn.Embedding(sum(sizes), config.hidden_size)
-        self.traits = [(config.field_names.index(TRAITS[name][0]), *TRAITS[name][1:]) for name in config.traits]
-        self.trait_tables = nn.ModuleList(nn.Embedding(count + 1, config.hidden_size) for *_, count in self.traits)
-        self.piece = nn.Linear(PIECE_FEATURES, config.hidden_size)
-        self.norm = nn.LayerNorm(config.hidden_size)
-
-    def forward(self, ids: Tensor, sounds: Sounds, relations: Tensor, place: Tensor) -> Tensor:
-        """Return (batch, notes, width)."""
-        rows = torch.cat([ids[..., self.columns], sounds.instrument[..., None] // _FAMILY, relations], -1)
-        rows += torch.tensor(self.offsets, device=rows.device)
-        looked_up = F.embedding_bag(rows.flatten(0, 1), self.table.weight, mode="sum").unflatten(0, ids.shape[:2])
-        for (column, step, count), table in zip(self.traits, self.trait_tables, strict=True):
-            looked_up = looked_up + table(read_trait(ids[..., column], step, count))
-        return self.norm(looked_up + self.piece(place.to(looked_up.dtype)))
+from .views import DRUMS, Ensemble, Sounds, View
 
 
 @dataclass(frozen=True)
@@ -234,7 +209,7 @@ class MidiBertForTokenClassification(MidiBertPreTrainedModel):
     @staticmethod
     def count_targets(labels: Tensor) -> Tensor:
         """Return how many terms the loss averages."""
-        return _labelled(labels).sum()
+        return labelled(labels).sum()
 
     @can_return_tuple
     def forward(
@@ -251,30 +226,7 @@ class MidiBertForTokenClassification(MidiBertPreTrainedModel):
         """
         trunk = self.midibert(input_ids, attention_mask, output_hidden_states, return_dict=True)
         logits = self.classifier(trunk.last_hidden_state)
-        loss = None if labels is None else _note_loss(logits.float(), labels)
+        loss = None if labels is None else note_loss(logits.float(), labels)
         if loss is not None and labels is not None and self.config.correlation_weight:
-            loss = loss + self.config.correlation_weight * _miscorrelation(logits.float(), labels)
+            loss = loss + self.config.correlation_weight * miscorrelation(logits.float(), labels)
         return TokenClassifierOutput(loss=loss, logits=logits, hidden_states=trunk.hidden_states)
-
-
-def _miscorrelation(logits: Tensor, labels: Tensor) -> Tensor:
-    """Return 1 less the correlation of expected with true labels in each piece, averaged over the labelled notes."""
-    known = _labelled(labels)
-    count = known.sum(1)
-    expected = (logits.softmax(-1) * torch.arange(logits.shape[-1], device=logits.device)).sum(-1)
-    centred = [(own - (own * known).sum(1, True) / count.clamp(min=1)[:, None]) * known for own in (expected, labels)]
-    return ((1 - F.cosine_similarity(centred[0], centred[1], dim=1, eps=1.0)) * count).sum() / count.sum().clamp(min=1)
-
-
-def _labelled(labels: Tensor) -> Tensor:
-    return labels >= 0 if labels.ndim == 2 else (labels > 0).any(-1)
-
-
-def _note_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    known = _labelled(labels)
-    chances, labels = logits[known].log_softmax(-1), labels[known]
-    if labels.ndim == 1:
-        right = chances.gather(1, labels[:, None].long())
-    else:
-        right = chances.masked_fill(labels <= 0, -torch.inf).logsumexp(-1)
-    return -right.sum() / max(len(labels), 1)
