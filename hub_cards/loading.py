@@ -58,7 +58,7 @@ def pipeline_name(config: MidiBertConfig) -> str:
         return "midi-classification"
     if MidiBertForTokenClassification.__name__ not in heads:
         return "midi-embedding"
-    return "midi-dynamics" if set((config.id2label or {}).values()) == set(VELOCITY_LABELS) else "midi-melody"
+    return "midi-dynamics" if set(config.label_names()) == set(VELOCITY_LABELS) else "midi-melody"
 
 
 def load_pipeline(name: Name, device: str | None = None, task: str | None = None) -> Any:

@@ -6,9 +6,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from training.finding import find_inputs
-
-from .report import cause
+from training.finding import cause, find_inputs
 
 Places = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Made = TypeVar("Made")

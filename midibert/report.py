@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from training.finding import Input
+from training.finding import Input, cause
 
 Result = dict[str, Any]
 
@@ -60,11 +60,6 @@ def list_left_out(reasons: Mapping[str, str]) -> None:
     """Name the files that a dataset or a library does not have."""
     for name, reason in reasons.items():
         print(printable(f"Left out {name}: {reason}"), file=sys.stderr)
-
-
-def cause(error: Exception) -> str:
-    """Return what went wrong with a file, without its name."""
-    return getattr(error, "strerror", None) or str(error)
 
 
 def _attempt(job: Callable[[Input], Result], source: Input) -> Result:

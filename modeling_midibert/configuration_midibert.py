@@ -102,9 +102,13 @@ class MidiBertConfig(PreTrainedConfig):
             self.traits, self.format_version = [], FORMAT_VERSION
         super().__post_init__(**kwargs)
 
+    def label_names(self) -> list[str]:
+        """Return the labels in the order of the logits."""
+        return [label for _, label in sorted((self.id2label or {}).items())]
+
     def piece_tasks(self) -> dict[str, PieceTask]:
         """Return the tasks of a sequence classifier. Labels given the usual way are one task, named `label`."""
-        labels = [label for _, label in sorted((self.id2label or {}).items())]
+        labels = self.label_names()
         if labels != [label for task in self.tasks for label in task["labels"]]:
             return {PieceTask.name: PieceTask(labels)}
         return {settings["name"]: PieceTask(**settings) for settings in self.tasks}

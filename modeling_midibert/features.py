@@ -10,7 +10,7 @@ BINS = 32
 NEIGHBOUR_FEATURES = 20
 PIECE_FEATURES = 20
 _REACH = 16  # notes to each side
-_TOGETHER = 3  # Onsets within 30 ms are heard as one chord.
+TOGETHER = 3  # Onsets within 30 ms are heard as one chord.
 _FAR = 4000  # 40 s: a time, or a cost, that stands for "no such note"
 _SLICE = 4096  # notes at once, to stay in the processor's cache
 
@@ -33,9 +33,9 @@ def _describe(around: Tensor) -> Tensor:
     rest_after = later - duration
     distance = higher.abs()
 
-    together = other & (later.abs() <= _TOGETHER)
-    before, after = other & (later < -_TOGETHER), other & (later > _TOGETHER)
-    sounding = together | (before & (rest_before < -_TOGETHER))
+    together = other & (later.abs() <= TOGETHER)
+    before, after = other & (later < -TOGETHER), other & (later > TOGETHER)
+    sounding = together | (before & (rest_before < -TOGETHER))
     above, below, unison = higher > 0, higher < 0, higher == 0
 
     def count(mask: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ def _describe(around: Tensor) -> Tensor:
         least(distance, sounding & above),
         least(distance, sounding & below),
         count(together & unison).clamp(max=3) * 8 + count(together & (distance == 12)).clamp(max=7),
-        count(together & (longer.abs() <= _TOGETHER)),
+        count(together & (longer.abs() <= TOGETHER)),
         time_bin(least(-later, before)),
         time_bin(least(later, after)),
         time_bin(least(-later, before & unison)),

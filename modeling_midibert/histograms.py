@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .features import time_bin
+from .features import TOGETHER, time_bin
 from .harmony import Harmony
 from .views import DRUMS, Sounds
 
@@ -40,7 +40,6 @@ HISTOGRAMS = {
     "voicing": (251,),
     "size by span": (8, 9),
 }
-_TOGETHER = 3  # hundredths of a second between the notes of one chord
 _AROUND, _NEAR = 24, 8  # notes to each side, for the pace and for an accent
 
 Axes = tuple[Tensor, ...]
@@ -52,7 +51,7 @@ def count(sounds: Sounds, harmony: Harmony, relations: Tensor) -> tuple[Tensor, 
     time = _average(gap.clamp(max=200), sounds.real, _AROUND) + 0.5
     density, pace = (
         torch.log2(100 / time) - 2,
-        torch.log2(100 * _average(gap > _TOGETHER, sounds.real, _AROUND) / time + 0.1) - 2,
+        torch.log2(100 * _average(gap > TOGETHER, sounds.real, _AROUND) / time + 0.1) - 2,
     )
     measures = [
         density,
@@ -76,7 +75,7 @@ def count(sounds: Sounds, harmony: Harmony, relations: Tensor) -> tuple[Tensor, 
         (pitched & (relations[..., 2] == 0), {"bass degree": degree}),
         (~pitched, {"drum": (sounds.pitch - 35,)}),
         (every, _touch(sounds, gap) | {"density": (density * 4 + 8,), "pace": (pace * 5 + 12,)}),
-        (gap > _TOGETHER, _chords(sounds, gap > _TOGETHER)),
+        (gap > TOGETHER, _chords(sounds, gap > TOGETHER)),
     ]
     bins = {name: _bin(axes, HISTOGRAMS[name], where) for where, own in counted for name, axes in own.items()}
     return torch.stack([own.float() for own in measures], -1), torch.stack([bins[name] for name in HISTOGRAMS], -1)

@@ -41,7 +41,7 @@ class NotePipeline(MidiPipeline):
     @property
     def labels(self) -> list[str]:
         """The model's labels, in the order of its logits."""
-        return [label for _, label in sorted((self.model.config.id2label or {}).items())]
+        return list(self.model.config.label_names())
 
     def probabilities(self, piece: Any) -> NDArray[np.float64]:
         """Return the probability of each label for each note of `tokenizer.read(piece)`."""

@@ -19,6 +19,7 @@ from hub_cards.loading import CARD
 from tokenization.reading import read_bytes, read_notes
 
 from .beats import find_beat_file, read_beats
+from .finding import cause
 from .metadata import SPLITS, Row, list_pieces
 from .splitting import fill_groups, fill_splits, remove_copies
 from .versions import digest, phrases
@@ -63,7 +64,8 @@ def build_dataset(folder: str | os.PathLike[str], output: str | os.PathLike[str]
     if not force and (taken := [*earlier, *filter(os.path.lexists, (output / n for n in (CARD, MARK, LEFT_OUT)))]):
         raise FileExistsError(f"{taken[0]} exists; use --force to replace it")
     rows, left_out = _choose_rows(folder)
-    splits = {split: count for split in SPLITS if (count := Counter(row["split"] for row in rows)[split])}
+    counts = Counter(row["split"] for row in rows)
+    splits = {split: counts[split] for split in SPLITS if counts[split]}
 
     (output / "data").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output, prefix=".build-") as temporary:
@@ -121,7 +123,7 @@ def _inspect(name: str, folder: Path, with_phrases: bool) -> dict[str, Any]:
     try:
         notes = read_notes(read_bytes(folder / name))
     except (OSError, ValueError) as error:
-        return {"digest": "", "problem": getattr(error, "strerror", None) or str(error), "phrases": nothing}
+        return {"digest": "", "problem": cause(error), "phrases": nothing}
     return {"digest": digest(notes), "problem": "", "phrases": phrases(notes) if with_phrases else nothing}
 
 

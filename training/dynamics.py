@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,7 @@ class DynamicsTask(Task):
         self.mixture = Mixture(sources, chosen)
         self.validation = []
         for name in chosen:
-            corpus = Corpus(sources[name], ["validation"])
-            first = (corpus[index].notes for index in range(min(len(corpus), validation_pieces)))
+            first = (piece.notes for piece in islice(Corpus(sources[name], ["validation"]), validation_pieces))
             self.validation += [(name, own[np.argsort(own.onset)[:3000]]) for own in first if is_played(own).all()]
 
     def example(self, index: int, rng: Generator) -> dict[str, Any]:

@@ -17,6 +17,11 @@ class Input:
     problem: str | None = None
 
 
+def cause(error: Exception) -> str:
+    """Return what went wrong with a file, without its name."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def find_inputs(arguments: Sequence[str], skip: str | None = None) -> list[Input]:
     """List the files named and the MIDI files in the folders named, except in a subfolder `skip`."""
     inputs = []

@@ -1,6 +1,5 @@
 """The melody task: tell melody, countermelody and accompaniment apart, on the piano and in a band."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ class MelodyTask(Task):
         self.lead_programs = np.array([song.notes.instrument[song.part == MELODY][0] for song in self.band])
         piano = list(read_pop909(pop909, "validation"))
         self.validation = [
-            *(("pop909", replace(song, notes=augment.flatten(augment.merge_tracks(song.notes), 80))) for song in piano),
+            *(("pop909", song.on_one_track()) for song in piano),
             *(("lakh", song[song.notes.instrument != DRUMS]) for song in read_lakh(lakh, "validation")),
             *(("three_classes", song.as_score()) for song in piano if song.beats),
         ]

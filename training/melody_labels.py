@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tokenization.notes import Ints, Notes
 
-from .augment import flatten
+from .augment import flatten, merge_tracks
 from .beats import Beats, quantise
 from .corpora import Corpus
 
@@ -29,6 +29,10 @@ class Song:
 
     def __getitem__(self, rows: Ints | NDArray[np.bool_]) -> Self:
         return replace(self, notes=self.notes[rows], part=self.part[rows])
+
+    def on_one_track(self) -> Self:
+        """Return the song as users bring it: merged into one track, with one velocity."""
+        return replace(self, notes=flatten(merge_tracks(self.notes), 80))
 
     def as_score(self) -> Self:
         """Return the song as Chou et al. score it: in sixteenths on its true beats, and with one velocity."""

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from .finding import find_inputs
 
-TABLE = "metadata.csv"
 SPLITS = ("train", "validation", "test")
 _SPLIT_NAMES = {**{split: split for split in SPLITS}, "val": "validation", "valid": "validation", "dev": "validation"}
 _FILE_COLUMNS = ("file_name", "file name", "filename")

@@ -1,7 +1,7 @@
 """Measure the models that answer for every note."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def score_melody(pipeline: Any, sources: Sources, split: str) -> Iterator[Result
     """Yield the F1 of the tune as users bring it, and the accuracy over three parts as the paper measures it."""
     if "pop909" in sources:
         songs = list(read_pop909(sources["pop909"], split))
-        merged = [replace(song, notes=augment.flatten(augment.merge_tracks(song.notes), 80)) for song in songs]
+        merged = [song.on_one_track() for song in songs]
         yield _tune(pipeline, merged, f"POP909 {split}, one track and one velocity")
     if "lakh" in sources:
         yield _tune(pipeline, list(read_lakh(sources["lakh"], split)), f"Lakh {split}, as published")
@@ -103,8 +103,7 @@ def score_cloze(model: Any, sources: Sources, split: str) -> Iterator[Result]:
     """Yield each field's accuracy on excerpts in which 15% of the notes are wholly masked."""
     rng, shares, groups = np.random.default_rng(0), [], []
     for name, source in sources.items():
-        corpus = Corpus(source, [split])
-        for piece in map(corpus.__getitem__, range(min(len(corpus), _CLOZE_PIECES))):
+        for piece in islice(Corpus(source, [split]), _CLOZE_PIECES):
             ids, labels = mask_notes(encode_notes(augment.excerpt(piece.notes, _CLOZE_NOTES, 1, rng)[0])[0], rng)
             guessed = model(torch.tensor(ids[None], device=model.device)).logits[0].argmax(-1).cpu().numpy()
             asked = (labels != NO_LABEL).sum(0)

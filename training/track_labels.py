@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class TrackLabelsTask(Task):
         if len(self.labels) < 2:
             raise ValueError("labels for notes need at least two track names that many files share")
         corpora = [Corpus(source, ["validation"]) for source in sources.values()]
-        self.validation = [corpus[index] for corpus in corpora for index in range(min(len(corpus), validation_pieces))]
+        self.validation = [piece for corpus in corpora for piece in islice(corpus, validation_pieces)]
 
     def example(self, index: int, rng: Generator) -> dict[str, Any]:
         """Cut an excerpt. Half of them lose their dynamics, so that the model does not lean on those."""
