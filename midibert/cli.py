@@ -76,7 +76,7 @@ def build_parser() -> ArgumentParser:
     evaluate.add_argument("name", metavar="NAME", help="a shipped name, a folder or a Hub id")
     evaluate.add_argument("--data", nargs="+", default=["data"], help="corpora, or a folder of them (default: data)")
     evaluate.add_argument(
-        "--split", choices=["test", "validation"], default="test", help="validation opens no test file"
+        "--split", choices=["test", "validation"], default="test", help="validation scores no test piece"
     )
     evaluate.add_argument("--task", action="append", help="measure only this task of a classifier; repeatable")
     evaluate.add_argument("-o", "--output", metavar="DIR", help="write figures, tables and confusion matrices here")

@@ -28,14 +28,15 @@ _CHOU = {"style": (512, 0.818), "emotion": (None, 0.706)}  # the notes of a wind
 
 
 class PieceScores:
-    """The measurements of one task. With `split` "validation", no test piece is opened."""
+    """The measurements of one task. With `split` "validation", no test piece is scored."""
 
     def __init__(self, model: Any, name: str, sources: Sources, split: str = "test") -> None:
-        self.name, self.sources, self.split, self.accelerator = name, sources, split, Accelerator()
+        self.name, self.sources, self.accelerator = name, sources, Accelerator()
         self.task: PieceTask = model.tasks[name]
         self.head: PieceHead = model.heads[list(model.tasks).index(name)]
         self.listener = Listener(model.midibert, self.task)
         self.headline = "accuracy" if name in _CHOU else "macro_f1"
+        self.has_quadrants = [label[:2] for label in self.task.labels] == ["Q1", "Q2", "Q3", "Q4"]
         self.splits = SPLITS if split == "test" else SEEN
 
     def pieces(self, splits: Sequence[str]) -> Iterator[tuple[Piece, int]]:
@@ -54,7 +55,7 @@ class PieceScores:
         if "bare" in self.task.takes:
             answers = self._answer(self.head, pieces, "bare")
             yield answers.score(self.name, "grouped", "the same, instruments and velocities hidden", self.headline)
-        if self.name == "emotion":
+        if self.has_quadrants:
             yield from self._axes(
                 self._answer(self.head, pieces, "written"), "test clips, quantised, with one velocity"
             )
@@ -71,7 +72,7 @@ class PieceScores:
             answers.add(chances(head, [take]), label, piece.group)
             voters["one member"].add(_one_member(head, take), label, piece.group)
             voters["windows voting"].add(_windows_vote(head, take), label, piece.group)
-            if self.name == "emotion":
+            if self.has_quadrants:
                 written.add(chances(head, [self.listener.take(piece, "written", whole=True)]), label, piece.group)
         beside = {way: own.score("", "", "").metrics[self.headline]["value"] for way, own in voters.items()}
         yield answers.score(self.name, "grouped", f"{len(folds)} folds, per piece", self.headline, beside=beside)

@@ -126,6 +126,11 @@ def test_the_score_is_honest_when_the_labels_mean_nothing(tmp_path):
     assert midibert.load(tmp_path / "out")(make_song(99))["label"][0]["score"] < 0.7
 
 
+def test_a_task_named_emotion_may_have_labels_of_its_own(classes, tmp_path):
+    [result] = midibert.finetune(classes, tmp_path, task="emotion", steps=1)
+    assert (result.task, result.labels) == ("emotion", ["bright", "dark"])
+
+
 def test_finetuning_on_track_names(classes, run):
     status, lines, _ = run("finetune", classes / "bright", "-o", "mine", "--steps", 25)
     assert (status, lines[0]) == (0, "Labels: left hand, tune")
