@@ -23,6 +23,13 @@ from tokenization import MidiBertTokenizer, MidiError, Notes, read_notes
 from tokenization.writing import write_notes
 
 _BERT_WINDOW = 512  # notes, as in the MidiBERT paper
+_NEAREST = {
+    "cp-score": "CPWord",
+    "cp-performance": "CPWord",
+    "remi-score": "REMI",
+    "remi-performance": "REMI",
+    "melody-chord": "Structured",
+}
 _MODELS = {"melody": "melody", "dynamics": "dynamics", "classify": "classifier", "similar": "similarity"}
 
 
@@ -72,13 +79,7 @@ def compare(name: str, paths: Sequence[Path]) -> None:
     bert, window = BertModel(BertConfig()).eval(), torch.randint(1000, (1, _BERT_WINDOW))
     notes = sum(len(read_notes(path)) for path in paths)
 
-    def each(job: Callable[[Path], Any]) -> Callable[[], None]:
-        def run() -> None:
-            for path in paths:
-                job(path)
-
-        return run
-
+    each = partial(partial, _each, paths=paths)
     ours, theirs = fastest(each(tokenizer), each(remi), rounds=5)
     _row(f"Tokenize, {name}", notes / ours, "MidiTok REMI", notes / theirs)
     with torch.inference_mode():
@@ -93,6 +94,22 @@ def compare(name: str, paths: Sequence[Path]) -> None:
                 link.symlink_to(path.resolve())
             seconds, _ = run_command("-m", "midibert", command, "--device", "cpu", "--json", *options, *links)
             _row(f"`{command} --json` with start-up, {name}", notes / seconds, "BERT-base", _BERT_WINDOW / theirs)
+
+
+def compare_schemes(name: str, paths: Sequence[Path]) -> None:
+    """Print notes per second for the papers' tokens, each beside MidiTok's nearest scheme."""
+    notes = sum(len(read_notes(path)) for path in paths)
+    for scheme, peer in _NEAREST.items():
+        played = scheme.endswith("performance")
+        settings = miditok.TokenizerConfig(use_tempos=played, use_velocities=not scheme.endswith("score"))
+        tokenizers = MidiBertTokenizer(scheme=scheme), getattr(miditok, peer)(settings)
+        ours, theirs = fastest(*(partial(_each, tokenizer, paths) for tokenizer in tokenizers))
+        _row(f"Tokenize as `{scheme}`, {name}", notes / ours, f"MidiTok {peer}", notes / theirs)
+
+
+def _each(job: Callable[[Path], Any], paths: Sequence[Path]) -> None:
+    for path in paths:
+        job(path)
 
 
 def _row(job: str, ours: float, peer: str, theirs: float) -> None:
@@ -129,14 +146,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="MIDI files to draw from")
     parser.add_argument("--files", type=int, default=40, help="how many to draw from each folder")
+    parser.add_argument("--schemes", action="store_true", help="time only the papers' tokenizers")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"{torch.get_num_threads()} threads on {os.cpu_count()} cores, {torch.backends.cpu.get_cpu_capability()}\n")
     print("| Job | Notes/s | Peer | Its notes/s | Ratio |\n|---|---|---|---|---|")
     samples = {folder.name: sample(folder, args.files) for folder in args.folders}
     for name, paths in samples.items():
-        compare(name, paths)
-    scale(next(iter(samples.values()))[0])
+        (compare_schemes if args.schemes else compare)(name, paths)
+    if not args.schemes:
+        scale(next(iter(samples.values()))[0])
 
 
 if __name__ == "__main__":

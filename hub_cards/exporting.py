@@ -8,18 +8,21 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedModel
+import torch
+from transformers import AutoModel, PreTrainedModel
 from transformers.dynamic_module_utils import get_relative_import_files
 
-from modeling_midibert import AUTO_MODELS, PIPELINES, MidiBertConfig, MidiBertModel
+from modeling_midibert import AUTO_MODELS, PIPELINES
 from tokenization import MidiBertTokenizer
 
-from .loading import CARD, MODEL_FILES, Name, find_model, pipeline_name, read_config
+from .loading import EXTRA_FILES, MODEL_FILES, Name, find_model, pipeline_name, read_config
 
 
-def save_model(model: PreTrainedModel, tokenizer: MidiBertTokenizer, folder: Path) -> None:
+def save_model(
+    model: PreTrainedModel, tokenizer: MidiBertTokenizer, folder: Path, dtype: torch.dtype = torch.float16
+) -> None:
     """Write fp16 weights beside a configuration that says float32, which is how they are then loaded."""
-    model.save_pretrained(folder, state_dict={name: weight.half() for name, weight in model.state_dict().items()})
+    model.save_pretrained(folder, state_dict={name: weight.to(dtype) for name, weight in model.state_dict().items()})
     tokenizer.save_pretrained(folder)
     shutil.copymode(folder / "config.json", folder / "model.safetensors")  # safetensors writes for its owner alone
 
@@ -29,8 +32,10 @@ def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False
     source, folder = find_model(name), Path(folder)
     if folder.exists() and folder.samefile(source):
         raise ValueError(f"{folder} is the model itself; choose another folder")
-    files = [source / file for file in (*MODEL_FILES, CARD) if (source / file).exists()]
-    for entry in (MidiBertModel, MidiBertTokenizer):
+    config = read_config(source)
+    models = AUTO_MODELS[type(config)]
+    files = [source / file for file in (*MODEL_FILES, *EXTRA_FILES) if (source / file).exists()]
+    for entry in (models[AutoModel], MidiBertTokenizer):
         module = str(sys.modules[entry.__module__].__file__)
         files += map(Path, {module, *get_relative_import_files(module)})
     if not force and (taken := [file.name for file in files if os.path.lexists(folder / file.name)]):
@@ -41,14 +46,14 @@ def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False
         staged = Path(temporary)
         for file in files:
             shutil.copyfile(file, staged / file.name)
-        classes = {auto.__name__: _reference(model) for auto, model in AUTO_MODELS.items()}
-        task = pipeline_name(read_config(source))
-        pipeline, auto_class = PIPELINES[task]
-        _add_settings(
-            staged / "config.json",
-            auto_map={"AutoConfig": _reference(MidiBertConfig), **classes},
-            custom_pipelines={task: {"impl": _reference(pipeline), "pt": [auto_class.__name__]}},
-        )
+        classes = {auto.__name__: _reference(model) for auto, model in models.items()}
+        pipelines = {
+            task: {"impl": _reference(pipeline), "pt": [head.__name__]}
+            for task, (pipeline, head) in PIPELINES.items()
+            if task == pipeline_name(config)
+        }
+        auto_map = {"AutoConfig": _reference(type(config)), **classes}
+        _add_settings(staged / "config.json", auto_map=auto_map, custom_pipelines=pipelines)
         _add_settings(
             staged / "tokenizer_config.json", auto_map={"AutoTokenizer": [_reference(MidiBertTokenizer), None]}
         )

@@ -8,20 +8,22 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
-
-from modeling_midibert import (
-    AUTO_MODELS,
-    PIPELINES,
-    MidiBertConfig,
-    MidiBertForSequenceClassification,
-    MidiBertForTokenClassification,
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
 )
-from modeling_midibert.pipeline_dynamics import VELOCITY_LABELS
+
+from modeling_midibert import AUTO_MODELS, PIPELINES, MidiBertGeneratorConfig
+from modeling_midibert.pipeline_dynamics import are_velocities
 from tokenization import MidiBertTokenizer
 
 _SHIPPED = Path(__file__).parent
 MODEL_FILES = ("config.json", "model.safetensors", "tokenizer_config.json")
 CARD = "README.md"
+EXTRA_FILES = ("generation_config.json", CARD)  # which a model may lack
 
 Name = str | os.PathLike[str]
 
@@ -41,46 +43,61 @@ def find_model(name: Name) -> Path:
         folder = _download(name)
     if missing := [file for file in MODEL_FILES if not (folder / file).is_file()]:
         raise ValueError(f"{name} is not a MidiBERT model: it has no {missing[0]}")
-    if json.loads((folder / "config.json").read_bytes()).get("model_type") != MidiBertConfig.model_type:
+    if json.loads((folder / "config.json").read_bytes()).get("model_type") not in [c.model_type for c in AUTO_MODELS]:
         raise ValueError(f"{name} is not a MidiBERT model: its config.json describes another kind")
     return folder
 
 
-def read_config(name: Name) -> MidiBertConfig:
+def read_config(name: Name) -> Any:
     """Return a model's configuration."""
-    return MidiBertConfig.from_pretrained(find_model(name))
+    return AutoConfig.from_pretrained(find_model(name), trust_remote_code=False)
 
 
-def pipeline_name(config: MidiBertConfig) -> str:
-    """Return the pipeline that a saved model serves, by its head."""
-    heads = config.architectures or []
-    if MidiBertForSequenceClassification.__name__ in heads:
-        return "midi-classification"
-    if MidiBertForTokenClassification.__name__ not in heads:
-        return "midi-embedding"
-    return "midi-dynamics" if set(config.label_names()) == set(VELOCITY_LABELS) else "midi-melody"
+def auto_class(config: Any) -> Any:
+    """Return the Auto class of a saved model's own head."""
+    saved = config.architectures or ()
+    return next((auto for auto, own in reversed(AUTO_MODELS[type(config)].items()) if own.__name__ in saved), AutoModel)
 
 
-def load_pipeline(name: Name, device: str | None = None, task: str | None = None) -> Any:
-    """Return the pipeline of a model, on `device` or else on CUDA if it is there. `task` says which one it must be."""
+def pipeline_name(config: Any) -> str | None:
+    """Return the pipeline that a saved model serves, by its head. The papers' language model has none."""
+    head = auto_class(config)
+    if head is AutoModelForCausalLM:
+        return "midi-generation" if isinstance(config, MidiBertGeneratorConfig) else None
+    if head is AutoModelForTokenClassification:
+        return "midi-dynamics" if are_velocities(config.label_names()) else "midi-melody"
+    return "midi-classification" if head is AutoModelForSequenceClassification else "midi-embedding"
+
+
+def load_model(name: Name, device: str | None = None, head: Any = None) -> Any:
+    """Return a model with its own head or that of an Auto class, on `device` or else on CUDA if it is there."""
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without CUDA.
         raise ValueError(f"there is no device {device} on this machine") from error
-    folder = find_model(name)
-    own = pipeline_name(read_config(folder))
-    if task not in (None, own, "midi-embedding"):
-        raise ValueError(f"{name} is a model for {own.removeprefix('midi-')}, not {str(task).removeprefix('midi-')}")
-    pipeline_class, auto_class = PIPELINES[task or own]
+    config = read_config(folder := find_model(name))
     try:
-        loaded: Any = AUTO_MODELS[auto_class].from_pretrained(folder, output_loading_info=True)
+        model, report = AUTO_MODELS[type(config)][head or auto_class(config)].from_pretrained(
+            folder, output_loading_info=True
+        )
     except (SafetensorError, RuntimeError) as error:
         raise ValueError(f"the weights of {name} are damaged, or do not fit its config.json") from error
-    model, report = loaded
     if report["missing_keys"]:
         raise ValueError(f"the weights of {name} are not whole: {min(report['missing_keys'])} is missing")
-    return pipeline_class(model, MidiBertTokenizer.from_pretrained(folder), task=task or own, device=device)
+    return model.to(device)
+
+
+def load_pipeline(name: Name, device: str | None = None, task: str | None = None) -> Any:
+    """Return the pipeline of a model. `task` says which one it must be."""
+    folder = find_model(name)
+    if not (own := pipeline_name(read_config(folder))):
+        raise ValueError(f"{name} has no pipeline: load it with AutoModelForCausalLM and call `generate`")
+    if task not in (None, own, own if own == "midi-generation" else "midi-embedding"):
+        raise ValueError(f"{name} is a model for {own.removeprefix('midi-')}, not {str(task).removeprefix('midi-')}")
+    pipeline_class, head = PIPELINES[task or own]
+    model = load_model(folder, device, head)
+    return pipeline_class(model, MidiBertTokenizer.from_pretrained(folder), task=task or own, device=model.device)
 
 
 def is_hub_id(name: Name) -> bool:
@@ -93,6 +110,6 @@ def _download(name: Name) -> Path:
     if not is_hub_id(name):
         raise ValueError(problem)
     try:
-        return Path(snapshot_download(str(name), allow_patterns=[*MODEL_FILES, CARD]))
+        return Path(snapshot_download(str(name), allow_patterns=[*MODEL_FILES, *EXTRA_FILES]))
     except (OSError, ValueError) as error:
         raise ValueError(f"{problem}, and the Hub could not be reached or has no such model") from error

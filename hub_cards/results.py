@@ -8,6 +8,7 @@ from pathlib import Path
 from .markdown import table
 
 RESULTS = "results.json"
+REAL = "real"  # in `Result.beside`: the same measure of real music
 METRIC_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -15,6 +16,8 @@ METRIC_NAMES = {
     "f1": "F1",
     "correlation": "correlation",
     "first": "ranked first",
+    "mean": "mean",
+    "loss": "nats per note",
 }
 _COLUMNS = {
     "accuracy": "Accuracy",
@@ -61,8 +64,34 @@ def headline(result: Result) -> str:
     return f"{METRIC_NAMES[result.headline]} {_value(figure)}{interval}"
 
 
+def beside(result: Result) -> str:
+    """Return the figures that a result is compared with."""
+    return ", ".join(f"{name} {value:.3f}" for name, value in result.beside.items())
+
+
 def results_table(results: Sequence[Result], detailed: bool = True) -> str:
-    """Return a Markdown table with a row for each result."""
+    """Return Markdown tables: one of the means of written music, and one with a row for each other result."""
+    means, others = ([r for r in results if (r.headline == "mean") == own] for own in (True, False))
+    return "\n\n".join(
+        [*([_means_table(means)] if means else []), *([_rows_table(others, detailed)] if others else [])]
+    )
+
+
+def _means_table(results: Sequence[Result]) -> str:
+    """Return a row for each measure and a column for each task, with the real music's figure in brackets."""
+    cells = {
+        (r.measure, r.task): _value(r.metrics["mean"]) + (f" ({r.beside[REAL]:.3f})" if r.beside else "")
+        for r in results
+    }
+    pieces = {task: max(r.pieces for r in results if r.task == task) for _, task in cells}
+    rows = [
+        [measure, *(cells.get((measure, task), "") for task in pieces)]
+        for measure in dict.fromkeys(m for m, _ in cells)
+    ]
+    return table(["Written (real)", *(f"{task}, {count} pieces" for task, count in pieces.items())], rows)
+
+
+def _rows_table(results: Sequence[Result], detailed: bool) -> str:
     metrics = [name for name in _COLUMNS if detailed and any(name in result.metrics for result in results)]
     header = ["Task", "Protocol", "Measure", "Pieces", "Result (95% interval)", *(_COLUMNS[name] for name in metrics)]
     rows = [
@@ -79,7 +108,7 @@ def results_table(results: Sequence[Result], detailed: bool = True) -> str:
     if any(result.beside for result in results):
         header.append("Beside")
         for row, result in zip(rows, results, strict=True):
-            row.append(", ".join(f"{name} {value:.3f}" for name, value in result.beside.items()))
+            row.append(beside(result))
     return table(header, rows)
 
 

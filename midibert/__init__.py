@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hub_cards import export_model as export
     from hub_cards import load_pipeline as load
+    from hub_cards.importing import import_checkpoint
     from tokenization import MidiError
     from training.building import build_dataset
     from training.own_model import finetune
@@ -26,6 +27,7 @@ __all__ = [
     "export",
     "find_duplicates",
     "finetune",
+    "import_checkpoint",
     "load",
     "set_velocities",
     "split_parts",
@@ -40,6 +42,7 @@ _HOMES = {
     "export": ("hub_cards", "export_model"),
     "find_duplicates": ("midibert.duplicates", "find_duplicates"),
     "finetune": ("training.own_model", "finetune"),
+    "import_checkpoint": ("hub_cards.importing", "import_checkpoint"),
     "load": ("hub_cards", "load_pipeline"),
     "set_velocities": ("midibert.velocities", "set_velocities"),
     "split_parts": ("midibert.parts", "split_parts"),

@@ -1,6 +1,7 @@
 """The `midibert` command: its arguments, and how it ends."""
 
 import os
+import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from .report import printable
 
 def build_parser() -> ArgumentParser:
     """Describe the command line."""
-    parser = ArgumentParser(prog="midibert", description="Understand MIDI music with small, fast models.")
+    parser = ArgumentParser(prog="midibert", description="Understand and write MIDI music with small, fast models.")
     parser.add_argument("--version", action="version", version=f"midibert {version('midibert')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -58,6 +59,9 @@ def build_parser() -> ArgumentParser:
     similar.add_argument("--duplicates", action="store_true", help="group the copies and versions in the folder")
     similar.add_argument("--json", action="store_true", help="print one line of JSON per file, or per group")
 
+    about = "continue a piece, accompany a melody, or compose from nothing"
+    _generation_options(command("generate", about, writing, model="generator", plot="a piano roll"))
+
     dataset = command("dataset", "turn a folder of MIDI files into a Hub dataset", writing)
     dataset.add_argument("folder", metavar="FOLDER", help="with a metadata.csv, class subfolders or no labels")
     dataset.add_argument("-o", "--output", required=True, metavar="DIR", help="where to write it")
@@ -69,11 +73,16 @@ def build_parser() -> ArgumentParser:
     finetune.add_argument(
         "--tracks", nargs="*", metavar="NAME", help="label notes by these track names, or the usual ones"
     )
-    finetune.add_argument("--start", default="trunk", metavar="MODEL", help="the model to start from (default: trunk)")
+    finetune.add_argument(
+        "--start",
+        default="trunk",
+        metavar="MODEL",
+        help="the model to start from (default: trunk), or generator to adapt that",
+    )
     finetune.add_argument("--steps", type=_positive, metavar="N", help="train for so many steps")
 
     evaluate = command("evaluate", "measure a model on held-out pieces", writing, running)
-    evaluate.add_argument("name", metavar="NAME", help="a shipped name, a folder or a Hub id")
+    evaluate.add_argument("name", metavar="NAME", help="a shipped name, a folder, a Hub id, or a baseline such as svm")
     evaluate.add_argument("--data", nargs="+", default=["data"], help="corpora, or a folder of them (default: data)")
     evaluate.add_argument(
         "--split", choices=["test", "validation"], default="test", help="validation scores no test piece"
@@ -83,13 +92,49 @@ def build_parser() -> ArgumentParser:
 
     about = "show the tokens of a piece: their number and the first, or all with --json"
     tokenize = command("tokenize", about, reading)
-    tokenize.add_argument("--scheme", choices=["note"], default="note", help="the kind of tokens (default: note)")
+    about = "note (the default), beat, cp-score, cp-performance, remi-score, remi-performance or melody-chord"
+    tokenize.add_argument("--scheme", default="note", help=about)
+
+    importing = command("import", "convert a CP checkpoint of Chou et al. into a Hugging Face repository", writing)
+    importing.add_argument("checkpoint", metavar="CHECKPOINT", help="such as model_best.ckpt")
+    importing.add_argument("folder", metavar="DIR", help="where to write it")
+    importing.add_argument(
+        "--labels", nargs="+", metavar="NAME", help="its classes, if it is not for the paper's tasks"
+    )
+    for ordered in (tokenize, importing):
+        about = "list the notes of one onset track by track, as Chou et al. do, and not by pitch"
+        ordered.add_argument("--track-order", action="store_true", help=about)
 
     about = "write a model and its code as a Hugging Face repository"
     export = command("export", about, writing)
     export.add_argument("name", metavar="NAME", help="a shipped name, a folder or a Hub id")
     export.add_argument("folder", metavar="DIR", help="where to write it")
     return parser
+
+
+def _generation_options(generate: ArgumentParser) -> None:
+    add = generate.add_argument
+    add("files", nargs="*", metavar="PROMPT", help="a MIDI file, or a folder of them; without one it composes")
+    add("-o", "--output", metavar="PATH", help="the MIDI file to write, or a folder; variations are numbered")
+    add("--seconds", type=_time, metavar="S", help="how much to write (default: 30, or under the whole melody)")
+    add("--from", dest="start", type=_time, metavar="TIME", help="go on from here, such as 45 or 1:30, not the end")
+    add("--accompany", action="store_true", help="keep the prompt as a melody and write the other parts under it")
+    add("--genre", type=str.lower, help="nes, rock, classical or pop-piano")
+    add("--instruments", action="append", metavar="NAMES", help="such as piano,bass,drums, or programs")
+    add("--bpm", type=float, help="quarter notes a minute, without a prompt")
+    add("--metre", "--meter", help="such as 3/4 or 6/8, without a prompt")
+    add("--variations", type=_positive, default=1, metavar="N", help="how many to write (default: 1)")
+    add("--seed", type=int, metavar="N", help="the same seed gives the same file (default: a new one)")
+    add("--temperature", type=float, metavar="T", help="lower is tamer, higher is wilder")
+    add("--top-p", type=float, metavar="P", help="choose among the likeliest values that hold this share")
+    add("--top-k", type=int, metavar="K", help="choose among so many of the likeliest values")
+    add("--json", action="store_true", help="print one line of JSON per prompt")
+
+
+def _time(text: str) -> float:
+    if not (found := re.fullmatch(r"(?:(\d+):)?(\d+\.?\d*|\.\d+)s?", text.strip())):
+        raise ArgumentTypeError(f"{text} is not a time such as 45, 12.5 or 1:30")
+    return 60 * int(found[1] or 0) + float(found[2])
 
 
 def _positive(text: str) -> int:
@@ -106,12 +151,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--only chooses what to write, so it needs -o")
     if args.command == "similar" and not (any if args.duplicates else all)([args.files, args.library]):
         parser.error("name a FILE and --in FOLDER, or --duplicates FOLDER")
+    if args.command == "generate" and args.files and (args.bpm is not None or args.metre):
+        parser.error("--bpm and --metre are for composing from nothing: a prompt has its own")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        return int(import_module(f"midibert.commands.{args.command}").run(args))  # torch takes seconds to import
+        module = "importing" if args.command == "import" else args.command
+        return int(import_module(f"midibert.commands.{module}").run(args))  # torch takes seconds to import
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -23,7 +23,7 @@ class FileJob:
     def __init__(self, args: Namespace) -> None:
         self.output, self.plot = getattr(args, "output", None), args.plot
         self.inputs = find_inputs(args.files, skip=self.output)
-        self.outputs = Outputs(self.inputs, len(args.files) > 1 or os.path.isdir(args.files[0]), args.force)
+        self.outputs = Outputs(self.inputs, len(args.files) > 1 or any(map(os.path.isdir, args.files)), args.force)
         for target in (self.output, self.plot):
             if self.outputs.several and isinstance(target, str) and os.path.isfile(target):
                 raise ValueError(f"{target} is a file, but several inputs need a folder")
@@ -36,9 +36,7 @@ class FileJob:
         edit: Callable[[bytes, Result], bytes] | None = None,
     ) -> Result:
         """Return the answer for a file, with the names of the files written."""
-        paths = self._paths(source)
-        for path in paths.values():
-            self.outputs.check(path)
+        paths = self.paths(source)
         data = read_bytes(source.path)
         result = answer(data)
         if edit and "output" in paths:
@@ -48,7 +46,8 @@ class FileJob:
             self.outputs.write(paths["plot"], picture(figure, paths["plot"].suffix[1:]))
         return result | {kind: str(path) for kind, path in paths.items()}
 
-    def _paths(self, source: Input) -> dict[str, Path]:
+    def paths(self, source: Input, mark: str = "") -> dict[str, Path]:
+        """Return where an input's "output" and "plot" may be written, with `mark` before their suffixes."""
         paths, place = {}, self.outputs.place
         if self.output:
             paths["output"] = place(self.output, source, _PLAIN_MIDI)
@@ -60,6 +59,9 @@ class FileJob:
                 raise ValueError(f"the picture's name must end in one of {', '.join(PICTURE_SUFFIXES)}")
         if len(set(paths.values())) < len(paths):
             raise ValueError("the MIDI file and the picture need different names")
+        paths = {kind: path.with_stem(path.stem + mark) for kind, path in paths.items()}
+        for path in paths.values():
+            self.outputs.check(path)
         return paths
 
 

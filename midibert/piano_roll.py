@@ -62,4 +62,7 @@ def _colour(notes: Sequence[Mapping[str, Any]]) -> tuple[NDArray[np.str_], dict[
         return np.array([names[note["velocity"] // 16] for note in notes]), dict(zip(names, shades, strict=True))
     labels = np.array([note["label"] for note in notes])
     found = np.unique(labels).tolist()
-    return labels, COLOURS if set(found) <= COLOURS.keys() else {name: f"C{n}" for n, name in enumerate(found)}
+    if set(found) <= COLOURS.keys():
+        return labels, COLOURS
+    given = {"prompt": COLOURS["accompaniment"]} if "prompt" in found else {}
+    return labels, given | {name: f"C{n}" for n, name in enumerate(name for name in found if name not in given)}

@@ -40,7 +40,7 @@ def report(
             failed |= "error" in result
             stream, name = sys.stdout, printable(source.path)
             if as_json:
-                line = json.dumps({"file": source.path, **result})
+                line = json.dumps({"file": source.path or None, **result})
             elif "error" in result:
                 stream, line = sys.stderr, f"{name}: {printable(result['error'])}"
             else:

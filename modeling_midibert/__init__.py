@@ -1,37 +1,62 @@
 """Configuration, trunk, heads and pipelines. Importing this package registers them with `transformers`."""
 
+from typing import Any
+
 from transformers import (
     AutoConfig,
     AutoModel,
+    AutoModelForCausalLM,
     AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
     AutoModelForTokenClassification,
 )
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .configuration_midibert import MidiBertConfig
+from .configuration_midibert import MidiBertConfig, MidiBertGeneratorConfig
+from .configuration_papers import MidiBertPaperConfig
+from .modeling_generator import MidiBertForCausalLM
 from .modeling_midibert import (
     MidiBertForMaskedLM,
     MidiBertForSequenceClassification,
     MidiBertForTokenClassification,
     MidiBertModel,
 )
+from .modeling_papers import (
+    MidiBertPaperForCausalLM,
+    MidiBertPaperForMaskedLM,
+    MidiBertPaperForSequenceClassification,
+    MidiBertPaperForTokenClassification,
+    MidiBertPaperModel,
+)
 from .pipeline_classification import MidiClassificationPipeline
 from .pipeline_dynamics import MidiDynamicsPipeline
 from .pipeline_embedding import MidiEmbeddingPipeline
+from .pipeline_generation import MidiGenerationPipeline
 from .pipeline_melody import MidiMelodyPipeline
 from .pipelines import PIPELINES
 
-AUTO_MODELS = {
-    AutoModel: MidiBertModel,
-    AutoModelForMaskedLM: MidiBertForMaskedLM,
-    AutoModelForSequenceClassification: MidiBertForSequenceClassification,
-    AutoModelForTokenClassification: MidiBertForTokenClassification,
+# By configuration: the class behind each Auto class.
+AUTO_MODELS: dict[Any, dict[Any, Any]] = {
+    MidiBertConfig: {
+        AutoModel: MidiBertModel,
+        AutoModelForMaskedLM: MidiBertForMaskedLM,
+        AutoModelForSequenceClassification: MidiBertForSequenceClassification,
+        AutoModelForTokenClassification: MidiBertForTokenClassification,
+    },
+    MidiBertGeneratorConfig: {AutoModel: MidiBertForCausalLM, AutoModelForCausalLM: MidiBertForCausalLM},
+    MidiBertPaperConfig: {
+        AutoModel: MidiBertPaperModel,
+        AutoModelForCausalLM: MidiBertPaperForCausalLM,
+        AutoModelForMaskedLM: MidiBertPaperForMaskedLM,
+        AutoModelForSequenceClassification: MidiBertPaperForSequenceClassification,
+        AutoModelForTokenClassification: MidiBertPaperForTokenClassification,
+    },
 }
 
-AutoConfig.register(MidiBertConfig.model_type, MidiBertConfig)
-for _auto_class, _model_class in AUTO_MODELS.items():
-    _auto_class.register(MidiBertConfig, _model_class)
+for _config_class, _models in AUTO_MODELS.items():
+    AutoConfig.register(_config_class.model_type, _config_class)
+    for _auto_class, _model_class in _models.items():
+        _auto_class.register(_config_class, _model_class)
 for _task, (_pipeline_class, _head) in PIPELINES.items():
     PIPELINE_REGISTRY.register_pipeline(_task, _pipeline_class, pt_model=_head)
     # With this mark, `save_pretrained` would store the pipeline's code without the model's. Exports have both.
@@ -39,12 +64,16 @@ for _task, (_pipeline_class, _head) in PIPELINES.items():
 
 __all__ = [
     "MidiBertConfig",
+    "MidiBertForCausalLM",
     "MidiBertForMaskedLM",
     "MidiBertForSequenceClassification",
     "MidiBertForTokenClassification",
+    "MidiBertGeneratorConfig",
     "MidiBertModel",
+    "MidiBertPaperConfig",
     "MidiClassificationPipeline",
     "MidiDynamicsPipeline",
     "MidiEmbeddingPipeline",
+    "MidiGenerationPipeline",
     "MidiMelodyPipeline",
 ]

@@ -1,6 +1,7 @@
 """Who attends to whom, and how far apart in time and pitch they are."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,18 +14,20 @@ from .views import View
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 16, 12_000  # hundredths of a second
 _PITCH_PERIODS = (12, 7, 24, 48, 144)  # semitones
 
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]  # query, key and value, each (windows, notes, heads, head size)
+
 
 @dataclass(frozen=True)
 class Attention:
     """Attention inside windows, among the notes of one segment. A block takes it as a part."""
 
     segment: Tensor  # (windows, notes)
-    turn: Tensor | None = None  # rotary positions as (cos, sin): (windows, notes, 1, head size / 2, 2)
+    turn: Tensor | None = None  # rotary positions as complex numbers: (windows, notes, 1, head size / 2)
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Attend. All shapes are (windows, notes, heads, head size)."""
         if self.turn is not None:
-            query, key = _rotate(query, self.turn), _rotate(key, self.turn)
+            query, key = rotate(query, self.turn), rotate(key, self.turn)
         mask = (self.segment[:, :, None] == self.segment[:, None, :])[:, None]
         query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
         return F.scaled_dot_product_attention(query, key, value, attn_mask=mask).transpose(1, 2)
@@ -34,7 +37,7 @@ class Attention:
 
 
 def rotary_turns(view: View, head_size: int) -> Tensor:
-    """Return (cos, sin) of angles that follow each note's onset and pitch: (batch, notes, 1, head size / 2, 2)."""
+    """Return turns that follow each note's onset and pitch: (batch, notes, 1, head size / 2)."""
     device = view.onset.device
     pitch_periods = _PITCH_PERIODS[: head_size // 4]
     count = head_size // 2 - len(pitch_periods)
@@ -42,10 +45,16 @@ def rotary_turns(view: View, head_size: int) -> Tensor:
     time_periods = [round(_SHORTEST_PERIOD * ratio ** (index / (count - 1))) for index in range(count)]
     periods = torch.tensor([*time_periods, *pitch_periods], device=device)
     places = torch.stack([view.onset] * count + [view.pitch] * len(pitch_periods), -1)
+    return turns(places, periods)
+
+
+def turns(places: Tensor, periods: Tensor) -> Tensor:
+    """Return the complex numbers at `places`, (batch, notes, head size / 2), on circles of whole-number `periods`."""
     angle = (places % periods) * (2 * math.pi / periods)  # Whole periods keep this exact after hours of music.
-    return torch.stack([angle.cos(), angle.sin()], -1)[:, :, None]
+    return torch.complex(angle.cos(), angle.sin()).unsqueeze(2)
 
 
-def _rotate(vectors: Tensor, turn: Tensor) -> Tensor:
-    pairs = torch.view_as_complex(vectors.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * torch.view_as_complex(turn)).flatten(-2).to(vectors.dtype)
+def rotate(vectors: Tensor, turn: Tensor) -> Tensor:
+    """Turn each pair of numbers by a complex number."""
+    pairs = torch.view_as_complex(vectors.float().view(*vectors.shape[:-1], -1, 2))
+    return torch.view_as_real(pairs * turn).flatten(-2).type_as(vectors)

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration_midibert import FIRST_VALUE, TRAITS, MidiBertConfig
+from .note_losses import stack_fields
 from .views import read_trait
 
 
@@ -24,9 +25,7 @@ class ClozeHead(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         """Return (batch, notes, fields, most ids). An id that is no value of its field has minus infinity."""
         hidden = self.norm(hidden + self.transform(hidden))
-        logits = [self._score(name, hidden) for name in self.fields]
-        most = max(own.shape[-1] for own in logits)
-        return torch.stack([F.pad(own, (0, most - own.shape[-1]), value=-torch.inf) for own in logits], -2)
+        return stack_fields([self._score(name, hidden) for name in self.fields])
 
     def total_loss(self, hidden: Tensor, labels: Tensor) -> Tensor:
         """Sum the cross-entropy over `labels`, (batch, notes, fields), scoring only the fields that are asked for."""

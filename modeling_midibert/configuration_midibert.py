@@ -48,8 +48,59 @@ class PieceTask:
     steps: int = 50  # of learning which passages to attend to
 
 
-class MidiBertConfig(PreTrainedConfig):
-    """The trunk's shape, and what it must know about the tokens: `MidiBertConfig(**tokenizer.layout)`.
+class BaseConfig(PreTrainedConfig):
+    """The shape of a block, and what a model must know about the tokens, which is `tokenizer.layout`.
+
+    Attributes:
+        duration_steps: The length, in steps, of each value of the duration field.
+
+    """
+
+    hidden_size: int = 96
+    intermediate_size: int = 288
+    num_attention_heads: int = 3
+    initializer_range: float = 0.02
+
+    field_names: list[str] = field(default_factory=list)
+    field_sizes: list[int] = field(default_factory=list)
+    steps_per_second: int = 100
+    duration_steps: list[int] = field(default_factory=list)
+    pad_token_id: int = 0
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(f"this model has format {self.format_version}; upgrade MidiBERT to open it")
+        super().__post_init__(**kwargs)
+
+    def label_names(self) -> list[str]:
+        """Return the labels in the order of the logits."""
+        return [label for _, label in sorted((self.id2label or {}).items())]
+
+
+class MidiBertGeneratorConfig(BaseConfig):
+    """The generator's shape: `MidiBertGeneratorConfig(**tokenizer.layout)`.
+
+    Attributes:
+        context_size: How many notes each layer looks back on.
+        genres: The genres that it can be asked for.
+        bands: What it starts from when there is no prompt: each has a `genre`, `instruments` and `bpm`.
+
+    """
+
+    model_type = "midibert-generator"
+
+    hidden_size: int = 192
+    intermediate_size: int = 640
+    num_attention_heads: int = 4
+    num_hidden_layers: int = 4
+    context_size: int = 512
+    genres: list[str] = field(default_factory=lambda: ["nes", "rock", "classical", "pop-piano"])
+    bands: list[dict[str, Any]] = field(default_factory=list)
+
+
+class MidiBertConfig(BaseConfig):
+    """The trunk's shape: `MidiBertConfig(**tokenizer.layout)`.
 
     Attributes:
         layer_views: What each layer reads. "score" is all notes in order of time, "part" is each
@@ -64,15 +115,11 @@ class MidiBertConfig(PreTrainedConfig):
             expected labels correlate with its true ones, whatever its overall level.
         embedding_size: The width of the trunk's `pooler_output`, one vector for a piece, or 0 for none.
         tasks: The `PieceTask`s of a sequence classifier, whose logits are theirs in turn.
-        duration_steps: The length, in steps, of each value of the duration field.
 
     """
 
     model_type = "midibert"
 
-    hidden_size: int = 96
-    intermediate_size: int = 288
-    num_attention_heads: int = 3
     layer_views: list[str] = field(
         default_factory=lambda: ["part", "ensemble", *["score", "part"] * 3, "ensemble", "score", "part"]
     )
@@ -80,7 +127,6 @@ class MidiBertConfig(PreTrainedConfig):
     part_window: int = 64
     conv_kernel: int = 7
     ensemble_dropout: float = 0.1
-    initializer_range: float = 0.02
     embedded_fields: list[str] = field(default_factory=lambda: ["pitch", "instrument"])
     traits: list[str] = field(default_factory=lambda: list(TRAITS))
     pooled_depths: list[int] = field(default_factory=lambda: [4, 8])
@@ -88,23 +134,10 @@ class MidiBertConfig(PreTrainedConfig):
     embedding_size: int = 0
     tasks: list[dict[str, Any]] = field(default_factory=list)
 
-    field_names: list[str] = field(default_factory=list)
-    field_sizes: list[int] = field(default_factory=list)
-    steps_per_second: int = 100
-    duration_steps: list[int] = field(default_factory=list)
-    pad_token_id: int = 0
-    format_version: int = FORMAT_VERSION
-
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(f"this model has format {self.format_version}; upgrade MidiBERT to open it")
         if self.format_version == 1:  # It has no traits.
             self.traits, self.format_version = [], FORMAT_VERSION
         super().__post_init__(**kwargs)
-
-    def label_names(self) -> list[str]:
-        """Return the labels in the order of the logits."""
-        return [label for _, label in sorted((self.id2label or {}).items())]
 
     def piece_tasks(self) -> dict[str, PieceTask]:
         """Return the tasks of a sequence classifier. Labels given the usual way are one task, named `label`."""

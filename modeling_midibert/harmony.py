@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .views import DRUMS, Sounds
@@ -61,6 +63,14 @@ def find_harmony(sounds: Sounds) -> Harmony:
     major, minor = keys.amax(-1).unbind(-1)
     minor_chord = torch.isin(chord // 12, torch.tensor(_MINOR_CHORDS, device=device))
     return Harmony(key % 12, key // 12, major - minor, key_fit, chord % 12, chord // 12, minor_chord, chord_fit)
+
+
+def tonic_chord(weights: NDArray[np.float64], under: int | None = None) -> list[int]:
+    """Return the triad, root first, of the key that fits 12 pitch classes best, and that holds the pitch `under`."""
+    keys = np.array([np.roll(profile, tonic) for profile in _KEYS for tonic in range(12)])
+    fits = (keys - keys.mean(1, keepdims=True)) / keys.std(1, keepdims=True) @ weights
+    triads = ([(key + step) % 12 for step in _CHORDS[key // 12]] for key in np.argsort(-fits, kind="stable").tolist())
+    return next(triad for triad in triads if under is None or under % 12 in triad)
 
 
 def _centre(values: Tensor) -> Tensor:

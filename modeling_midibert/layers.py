@@ -1,36 +1,61 @@
 """The one transformer block, and the layers that apply it to windows of notes and to instruments."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .attention import Attention
-from .configuration_midibert import MidiBertConfig
+from .attention import Attend, Attention
+from .configuration_midibert import BaseConfig, MidiBertConfig
 from .views import NOWHERE, SEGMENTS, Ensemble, View
 
 _CPU_SLICE = 1024  # notes at once, to stay in the processor's cache
 
 
-class Block(nn.Module):
-    """Attention, then a feed-forward network, each on a normalised residual stream."""
+@dataclass(frozen=True)
+class Style:
+    """The details in which one family's block differs from another's."""
 
-    def __init__(self, config: MidiBertConfig, dropout: float = 0.0) -> None:
+    norm_first: bool = True  # else each sum is normalised, as in BERT
+    bias: bool = False
+    activation: str = "relu"
+    eps: float = 1e-5
+
+
+class Block(nn.Module):
+    """Attention, then a feed-forward network, each added to the stream."""
+
+    def __init__(self, config: BaseConfig, dropout: float = 0.0, style: Style = Style()) -> None:
         super().__init__()
         width = config.hidden_size
-        self.heads = config.num_attention_heads
-        self.attention_norm = nn.LayerNorm(width)
-        self.query_key_value = nn.Linear(width, 3 * width, bias=False)
-        self.attention_out = nn.Linear(width, width, bias=False)
-        self.feed_norm = nn.LayerNorm(width)
-        self.feed_in = nn.Linear(width, config.intermediate_size, bias=False)
-        self.feed_out = nn.Linear(config.intermediate_size, width, bias=False)
-        self.dropout = nn.Dropout(dropout)
+        self.heads, self.dropout, self.norm_first = config.num_attention_heads, dropout, style.norm_first
+        self.attention_norm = nn.LayerNorm(width, style.eps)
+        self.query_key_value = nn.Linear(width, 3 * width, style.bias)
+        self.attention_out = nn.Linear(width, width, style.bias)
+        self.feed_norm = nn.LayerNorm(width, style.eps)
+        self.feed_in = nn.Linear(width, config.intermediate_size, style.bias)
+        self.activation: Callable[[Tensor], Tensor] = torch.relu_ if style.activation == "relu" else F.gelu
+        self.feed_out = nn.Linear(config.intermediate_size, width, style.bias)
 
-    def forward(self, hidden: Tensor, attention: Attention) -> Tensor:
+    def forward(self, hidden: Tensor, attention: Attend) -> Tensor:
         """Update `hidden`, of shape (windows, notes, width)."""
-        projected = self.query_key_value(self.attention_norm(hidden)).unflatten(-1, (3, self.heads, -1))
-        hidden = hidden + self.dropout(self.attention_out(attention(*projected.unbind(2)).flatten(2)))
-        return hidden + self.dropout(self.feed_out(F.relu(self.feed_in(self.feed_norm(hidden)), inplace=True)))
+        if self.norm_first:
+            hidden = hidden + self._attend(self.attention_norm(hidden), attention)
+            return hidden + self._feed(self.feed_norm(hidden))
+        hidden = self.attention_norm(hidden + self._attend(hidden, attention))
+        return self.feed_norm(hidden + self._feed(hidden))
+
+    def _attend(self, hidden: Tensor, attention: Attend) -> Tensor:
+        projected = self.query_key_value(hidden).view(*hidden.shape[:2], 3, self.heads, -1)
+        return self._drop(self.attention_out(attention(*projected.unbind(2)).flatten(2)))
+
+    def _feed(self, hidden: Tensor) -> Tensor:
+        return self._drop(self.feed_out(self.activation(self.feed_in(hidden))))
+
+    def _drop(self, values: Tensor) -> Tensor:
+        return F.dropout(values, self.dropout) if self.training and self.dropout else values
 
 
 class NoteLayer(nn.Module):

@@ -1,4 +1,4 @@
-"""The losses of a label for every note."""
+"""Logits and losses for every note."""
 
 import torch
 import torch.nn.functional as F
@@ -28,3 +28,9 @@ def note_loss(logits: Tensor, labels: Tensor) -> Tensor:
     else:
         right = chances.masked_fill(labels <= 0, -torch.inf).logsumexp(-1)
     return -right.sum() / max(len(labels), 1)
+
+
+def stack_fields(logits: list[Tensor]) -> Tensor:
+    """Join the fields' logits as (..., fields, most ids). An id that a field does not have gets minus infinity."""
+    most = max(own.shape[-1] for own in logits)
+    return torch.stack([F.pad(own, (0, most - own.shape[-1]), value=-torch.inf) for own in logits], -2)

@@ -50,8 +50,8 @@ class NotePipeline(MidiPipeline):
     def _tokenize(self, notes: Any, heard: Any, rows: NDArray[np.int64]) -> dict[str, Any]:
         """Tokenize `heard`, which stands for `rows` of `notes`."""
         tokens = self.tokenizer(heard, return_tensors="pt", return_note_index=True)
-        rows = rows[tokens.pop("note_index")[0].numpy()]
-        return {**tokens, "piece": Passed((notes, rows))}
+        index = tokens.pop("note_index")[0].numpy()
+        return {**tokens, "piece": Passed((notes, rows[index[index >= 0]], index >= 0))}
 
     def _forward(self, input_tensors: dict[str, Any], **parameters: Any) -> Any:
         logits = self.model(input_tensors["input_ids"], input_tensors["attention_mask"]).logits
@@ -59,10 +59,10 @@ class NotePipeline(MidiPipeline):
 
     def _chances(self, model_outputs: Any) -> tuple[Any, NDArray[np.float64]]:
         """Return the notes, and each one's probabilities. A note that the model did not hear has zeros."""
-        notes, rows = model_outputs["piece"].value
+        notes, rows, are_notes = model_outputs["piece"].value
         logits: torch.Tensor = model_outputs["logits"][model_outputs["attention_mask"].bool()]
         chances = np.zeros((len(notes), logits.shape[-1]))
-        chances[rows] = logits.float().softmax(-1).numpy()
+        chances[rows] = logits.float().softmax(-1).numpy()[are_notes]
         return notes, chances
 
     def _records(self, notes: Any, **answers: NDArray[Any]) -> list[dict[str, Any]]:

@@ -52,6 +52,10 @@ class _Piece:
             self.heard[way] = _Hearing(passages[:, : len(bounds) - 1], counts[:, : len(bounds) - 1], bounds)
         return self.heard[way]
 
+    def bounds(self, name: str) -> list[float]:
+        """Return when each passage begins, and the last one ends."""
+        return self.hear(name).bounds
+
     def judge(self, name: str, along: bool = False) -> tuple[Tensor, Tensor]:
         """Return the probabilities, (answers, labels), and which answers are far from every class."""
         head, hearing = self.model.heads[list(self.model.tasks).index(name)], self.hear(name)
@@ -60,6 +64,27 @@ class _Piece:
             passages = F.pad(passages[0], (0, 0, _CONTEXT, _CONTEXT)).unfold(0, 2 * _CONTEXT + 1, 1).transpose(1, 2)
             counts = F.pad(counts[0], (_CONTEXT, _CONTEXT)).unfold(0, 2 * _CONTEXT + 1, 1)
         return weigh(head, head.pool(passages, counts))
+
+
+class _WindowedPiece:
+    """The same, for the papers' models, which have one task and an answer for each window."""
+
+    def __init__(self, notes: Any, pipeline: "MidiClassificationPipeline") -> None:
+        model, tokens = pipeline.model, pipeline.tokenizer(notes, return_tensors="pt", return_note_index=True)
+        index = tokens.pop("note_index")[0].numpy()
+        [self.logits], [self.shares] = model.window_logits(**tokens.to(model.device))
+        starts = notes.onset[index[index >= 0]]
+        first = np.flatnonzero(index >= 0).searchsorted(np.arange(0, len(index), model.config.window))
+        self.times = np.append(starts.take(first, mode="clip"), notes.end.max()).round(3).tolist()
+
+    def bounds(self, name: str) -> list[float]:
+        """Return when each window begins, and the last one ends."""
+        return list(self.times)
+
+    def judge(self, name: str, along: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the probabilities, (answers, labels). None is far from every class."""
+        logits = self.logits if along else (self.shares @ self.logits)[None]
+        return logits.float().softmax(-1), torch.zeros(len(logits), dtype=torch.bool)
 
 
 def weigh(head: Any, pooled: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,7 +137,7 @@ class MidiClassificationPipeline(MidiPipeline):
     def _answer(
         self, notes: Any, tasks: Sequence[str] = (), timeline: bool = False, by_instrument: bool = False
     ) -> dict[str, Any]:
-        piece = _Piece(notes, self)
+        piece = self._listen(notes)
         rankings: dict[str, Ranking] = {}
         skipped, doubts = {}, {}
         # A model for one task is asked for that task, and the genre is the first answer to any piece.
@@ -135,7 +160,10 @@ class MidiClassificationPipeline(MidiPipeline):
             answer["instruments"] = self._by_instrument(notes, rankings)
         return answer
 
-    def _wrong_genre(self, piece: _Piece, name: str) -> str | None:
+    def _listen(self, notes: Any) -> _Piece | _WindowedPiece:
+        return (_Piece if self.tokenizer.scheme == "note" else _WindowedPiece)(notes, self)
+
+    def _wrong_genre(self, piece: _Piece | _WindowedPiece, name: str) -> str | None:
         genres = self.model.tasks[name].genres
         if not genres or "genre" not in self.model.tasks:
             return None
@@ -149,8 +177,8 @@ class MidiClassificationPipeline(MidiPipeline):
         scored = sorted(zip(self.model.tasks[name].labels, chances.tolist(), strict=True), key=lambda pair: -pair[1])
         return [{"label": label, "score": round(score, 4)} for label, score in scored]
 
-    def _timeline(self, piece: _Piece, name: str) -> list[dict[str, Any]]:
-        bounds = piece.hear(name).bounds
+    def _timeline(self, piece: _Piece | _WindowedPiece, name: str) -> list[dict[str, Any]]:
+        bounds = piece.bounds(name)
         return [
             {"start": start, "end": end, "labels": self._rank(name, chances)}
             for start, end, chances in zip(bounds, bounds[1:], piece.judge(name, along=True)[0], strict=False)
@@ -158,11 +186,13 @@ class MidiClassificationPipeline(MidiPipeline):
 
     def _by_instrument(self, notes: Any, rankings: dict[str, Ranking]) -> dict[str, list[dict[str, Any]]]:
         """Score each task's answer on each of the busiest instruments alone, and on the piece without it."""
+        if self.tokenizer.scheme.startswith(("cp", "remi")):  # These tokens have no drums.
+            notes = notes[notes.instrument != DRUMS]
         programs, counts = np.unique(notes.instrument, return_counts=True)
         found: dict[str, list[dict[str, Any]]] = {name: [] for name in rankings}
         for index in np.argsort(-counts, kind="stable")[:_MOST_INSTRUMENTS]:
             own = notes.instrument == programs[index]
-            alone, without = _Piece(notes[own], self), None if own.all() else _Piece(notes[~own], self)
+            alone, without = self._listen(notes[own]), None if own.all() else self._listen(notes[~own])
             about = {"program": None if programs[index] == DRUMS else int(programs[index]), "notes": int(counts[index])}
             for name, ranking in rankings.items():
                 column = self.model.tasks[name].labels.index(ranking[0]["label"])

@@ -1,6 +1,9 @@
 """The `midi-dynamics` pipeline."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,9 @@ from .pipeline_base import NotePipeline
 
 STEP = 4  # velocities to a label
 VELOCITY_LABELS = tuple(f"velocity {low}-{low + STEP - 1}" for low in range(0, 128, STEP))
+MARKING_EDGES = (0, 32, 48, 64, 80, 96, 128)  # of Chou et al.'s six classes, from pp to ff
+MARKING_LABELS = tuple(f"velocity {low}-{high - 1}" for low, high in pairwise(MARKING_EDGES))
+_RANGE = re.compile(r"velocity (\d+)-(\d+)")
 _RESTORED, _WIDEST = 0.5, 1.6
 _SOFTEST = 8  # Below this, many instruments do not sound.
 
@@ -23,28 +29,36 @@ class MidiDynamicsPipeline(NotePipeline):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if tuple(self.labels) != VELOCITY_LABELS:
+        if not are_velocities(self.labels):
             raise ValueError("this is not a dynamics model: its labels are not velocities")
 
     def preprocess(self, input_: Any, **parameters: Any) -> dict[str, Any]:
         """Read a piece and mask its velocities."""
         notes = self.tokenizer.read(input_)
         tokens = self._tokenize(notes, replace(notes, velocity=np.ones_like(notes.velocity)), np.arange(len(notes)))
-        tokens["input_ids"][..., self.tokenizer.fields.index("velocity")] = self.tokenizer.mask_token_id
+        if self.tokenizer.scheme == "note":
+            tokens["input_ids"][..., self.tokenizer.fields.index("velocity")] = self.tokenizer.mask_token_id
         return tokens
 
     def postprocess(self, model_outputs: Any, **parameters: Any) -> list[dict[str, Any]]:
         """Turn the logits into one record per note."""
         notes, chances = self._chances(model_outputs)
-        return self._records(notes, velocity=play(chances))
+        velocity, heard = notes.velocity.copy(), chances.any(1)
+        velocity[heard] = play(chances[heard], self.labels)
+        return self._records(notes, velocity=velocity)
 
 
-def play(chances: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Choose velocities from the probabilities of `VELOCITY_LABELS`.
+def are_velocities(labels: Sequence[str]) -> bool:
+    """Tell whether each label names a range of velocities."""
+    return all(map(_RANGE.fullmatch, labels))
+
+
+def play(chances: NDArray[np.float64], labels: Sequence[str] = VELOCITY_LABELS) -> NDArray[np.int64]:
+    """Choose velocities from the probabilities of ranges.
 
     Expected values are flatter than any performance, so they are widened by a share of the variance they leave out.
     """
-    middles = np.arange(0, 128, STEP) + (STEP - 1) / 2
+    middles = np.array([_RANGE.findall(label)[0] for label in labels], float).mean(1)
     expected = chances @ middles
     unexplained = np.mean(chances @ middles**2 - expected**2)
     gain = min(np.sqrt(1 + _RESTORED * unexplained / (expected.var() + 1e-6)), _WIDEST)

@@ -31,7 +31,7 @@ class MidiEmbeddingPipeline(MidiPipeline):
     def preprocess(self, input_: Any, per_note: Any = False, **parameters: Any) -> dict[str, Any]:
         """Read a piece."""
         notes = self.tokenizer.read(input_)
-        heard = notes if per_note else as_heard(notes, PieceTask())
+        heard = notes if per_note or self.tokenizer.scheme != "note" else as_heard(notes, PieceTask())
         tokens = self.tokenizer(heard, return_tensors="pt", return_note_index=True)
         order = tokens.pop("note_index")[0]
         return {**tokens, "piece": Passed((notes, order))}
@@ -44,7 +44,9 @@ class MidiEmbeddingPipeline(MidiPipeline):
         notes, order = model_outputs["piece"].value
         hidden = model_outputs["last_hidden_state"][model_outputs["attention_mask"].bool()].float()
         if per_note:
-            return hidden[order.argsort()].numpy()
+            vectors = hidden.new_zeros(len(notes), hidden.shape[1])  # for the drums too, which some schemes leave out
+            vectors[order[order >= 0]] = hidden[order >= 0]
+            return vectors.numpy()
         if self.model.pooler is None:
             return F.normalize(hidden.mean(0), dim=0).numpy()
         return self.model.pooler.join(model_outputs["pooler_output"][0], torch.tensor(tune_print(notes))).numpy()

@@ -1,10 +1,16 @@
 """The pipelines by name, each with the Auto class that loads its model."""
 
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification
+from transformers import (
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+)
 
 from .pipeline_classification import MidiClassificationPipeline
 from .pipeline_dynamics import MidiDynamicsPipeline
 from .pipeline_embedding import MidiEmbeddingPipeline
+from .pipeline_generation import MidiGenerationPipeline
 from .pipeline_melody import MidiMelodyPipeline
 
 PIPELINES = {
@@ -12,4 +18,5 @@ PIPELINES = {
     "midi-dynamics": (MidiDynamicsPipeline, AutoModelForTokenClassification),
     "midi-classification": (MidiClassificationPipeline, AutoModelForSequenceClassification),
     "midi-embedding": (MidiEmbeddingPipeline, AutoModel),
+    "midi-generation": (MidiGenerationPipeline, AutoModelForCausalLM),
 }

@@ -37,6 +37,11 @@ def similarity():
 
 
 @pytest.fixture(scope="session")
+def generator():
+    return midibert.load("generator", device="cpu")
+
+
+@pytest.fixture(scope="session")
 def classes(tmp_path_factory):
     """A folder with a subfolder of made-up songs for each of two moods."""
     return write_classes(tmp_path_factory.mktemp("user") / "moods")

@@ -34,7 +34,7 @@ def regroup_notes(source: Source, groups: Sequence[int | None], names: Sequence[
     in order of onset, pitch, end, velocity and track.
     """
     chunks = read_chunks(source)
-    tracks, notes = _find_notes(chunks, len(groups))
+    tracks, notes = find_notes(chunks, len(groups))
 
     parts: list[Parts] = [defaultdict(list) for _ in tracks]
     taken: list[set[int]] = [set() for _ in tracks]
@@ -60,7 +60,7 @@ def replace_velocities(source: Source, velocities: Sequence[int]) -> bytes:
     if wrong := [velocity for velocity in velocities if velocity not in range(1, 128)]:
         raise ValueError(f"a velocity must be a whole number from 1 to 127, not {wrong[0]}")
     data = read_bytes(source)
-    _, notes = _find_notes(read_chunks(data), len(velocities))
+    _, notes = find_notes(read_chunks(data), len(velocities))
     in_file_order = iter(sorted(zip(((note[4], note[6]) for note in notes), velocities, strict=True)))
     chunks, tracks = split_chunks(data), []
     for track in chunks.tracks:
@@ -73,7 +73,7 @@ def replace_velocities(source: Source, velocities: Sequence[int]) -> bytes:
     return bytes(replace(chunks, tracks=tracks))
 
 
-def _find_notes(chunks: Chunks, expected: int) -> tuple[list[list[Event]], list[tuple[int, ...]]]:
+def find_notes(chunks: Chunks, expected: int) -> tuple[list[list[Event]], list[tuple[int, ...]]]:
     """Return each track's events, and the notes as (onset, pitch, end, velocity, track, channel, strike, release)."""
     tracks = [release_stuck_notes(list(read_events(track))) for track in chunks.tracks]
     notes: list[tuple[int, ...]] = sorted(

@@ -23,7 +23,7 @@ FIELD_VALUES = {
 
 # In steps: each one up to 0.4 s, then 2.3% apart up to a minute.
 DURATIONS = np.concatenate([np.arange(40), np.geomspace(40, 6000, 216).round()]).astype(np.int64)
-_DURATION_BIN = np.searchsorted((DURATIONS[1:] + DURATIONS[:-1]) / 2, np.arange(DURATIONS[-1] + 1))
+DURATION_BIN = np.searchsorted((DURATIONS[1:] + DURATIONS[:-1]) / 2, np.arange(DURATIONS[-1] + 1))
 _METRE_IDS = np.full((256, 256), UNKNOWN)  # by numerator and denominator
 _METRE_IDS[1:33, 2 ** np.arange(6)] = FIRST_VALUE + np.arange(32)[:, None] + 32 * np.arange(6)
 _LONGEST_GAP = FIELD_VALUES["wait"] * STEPS_PER_SECOND - 1
@@ -36,21 +36,21 @@ def encode_notes(notes: Notes) -> tuple[Ints, Ints]:
     """Return the ids, (notes, fields), and the row of `notes` that each row of ids stands for."""
     start = notes.onset.min()
     step = _steps(notes.onset - start)
-    duration = _DURATION_BIN.take(_steps(notes.end - notes.onset), mode="clip")
+    duration = DURATION_BIN.take(_steps(notes.end - notes.onset), mode="clip")
     sound = (notes.pitch << 23) | (notes.instrument << 15) | (duration << 7) | notes.velocity
     order = np.argsort((np.minimum(step, 2**32 - 1) << 30) | sound, kind="stable")
 
     step, sound = step[order], sound[order]
     gap = np.empty_like(step)
     gap[0], gap[1:] = _steps(start), step[1:] - step[:-1]
-    gap = np.minimum(gap, _LONGEST_GAP)
-    wait = gap // STEPS_PER_SECOND
 
     ids = np.empty((len(FIELD_VALUES), len(notes)), np.int64)
-    ids[:6] = sound >> 23, sound >> 15 & 0xFF, sound & 0x7F, sound >> 7 & 0xFF, wait, gap - wait * STEPS_PER_SECOND
-    ids[:6] += FIRST_VALUE
-    for row, column in enumerate(_grid_ids(notes), start=6):
-        ids[row] = column[order]
+    ids[:4] = sound >> 23, sound >> 15 & 0xFF, sound & 0x7F, sound >> 7 & 0xFF
+    ids[:4] += FIRST_VALUE
+    ids[4:6], ids[6:] = gap_ids(gap), UNKNOWN
+    if follows_bars(notes):
+        for row, column in enumerate(bar_ids(notes), start=6):
+            ids[row] = column[order]
     return ids.T, order
 
 
@@ -76,21 +76,35 @@ def decode_notes(ids: Ints) -> Notes:
     )
 
 
-def _steps(seconds: Floats) -> Ints:
+def nearest(steps: Floats) -> Ints:
+    """Round to whole steps."""
     # Written music often falls exactly half-way between two steps. Moving the boundary off that point
     # keeps the last digits, which change with a file's resolution, from deciding the step.
-    return (seconds * STEPS_PER_SECOND + 0.537).astype(np.int64)
+    return (steps + 0.537).astype(np.int64)
 
 
-def _grid_ids(notes: Notes) -> tuple[Ints, Ints, Ints]:
-    """Return position, metre and tempo, which are unknown where the notes do not follow the file's bar lines."""
+def _steps(seconds: Floats) -> Ints:
+    return nearest(seconds * STEPS_PER_SECOND)
+
+
+def gap_ids(steps: Ints) -> tuple[Ints, Ints]:
+    """Return the ids of the fields `wait` and `gap`."""
+    wait, gap = np.divmod(np.minimum(steps, _LONGEST_GAP), STEPS_PER_SECOND)
+    return wait + FIRST_VALUE, gap + FIRST_VALUE
+
+
+def follows_bars(notes: Notes) -> bool:
+    """Tell whether the notes keep to the file's bar lines."""
+    on_grid = _ON_GRID.take(nearest(notes.beat * STEPS_PER_BEAT), mode="clip")
+    return bool(notes.metre[0, 0] and np.count_nonzero(on_grid) >= _LEAST_ON_GRID * len(notes))
+
+
+def bar_ids(notes: Notes) -> tuple[Ints, Ints, Ints]:
+    """Return the ids of position, metre and tempo."""
     positions = FIELD_VALUES["position"]
-    position = np.minimum((notes.beat * STEPS_PER_BEAT + 0.537).astype(np.int64), positions)
-    if not notes.metre[0, 0] or np.count_nonzero(_ON_GRID[position]) < _LEAST_ON_GRID * len(notes):
-        unknown = np.full(len(notes), UNKNOWN)
-        return unknown, unknown, unknown
+    position = np.minimum(nearest(notes.beat * STEPS_PER_BEAT), positions)
     numerator, denominator = notes.metre.T
     position[position * denominator >= numerator * (4 * STEPS_PER_BEAT)] = 0  # rounded up to the next bar line
     position[position == positions] = UNKNOWN - FIRST_VALUE
-    tempo = np.minimum(notes.tempo + 0.537, FIELD_VALUES["tempo"] - 1).astype(np.int64)
+    tempo = np.minimum(nearest(notes.tempo), FIELD_VALUES["tempo"] - 1)
     return position + FIRST_VALUE, _METRE_IDS.take(numerator * 256 + denominator), tempo + FIRST_VALUE

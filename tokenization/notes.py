@@ -1,7 +1,7 @@
 """The record in which notes travel, and the limits on what is read."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,3 +59,12 @@ class Notes:
 
     def __getitem__(self, rows: Ints | NDArray[np.bool_] | slice) -> Self:
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})
+
+
+def end_before_restrike(key: Ints, onset: NDArray[Any], end: NDArray[Any]) -> NDArray[Any]:
+    """Return the ends of notes, each no later than the next strike of its key."""
+    order = np.lexsort((onset, key))
+    again = key[order[1:]] == key[order[:-1]]
+    end, first, second = end.copy(), order[:-1][again], order[1:][again]
+    end[first] = np.minimum(end[first], onset[second])
+    return end

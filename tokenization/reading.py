@@ -45,14 +45,19 @@ def read_chunks(source: Source) -> Chunks:
 
 def read_notes(source: Source) -> Notes:
     """Read every note, track by track. A `MidiError` gives the cause, after the file's name if there is one."""
+    return read_timed_notes(source)[0]
+
+
+def read_timed_notes(source: Source, name: Source = None) -> tuple[Notes, Timeline]:
+    """Read every note, and the tempo map and bars. An error names `source`, or else `name`, if it is a path."""
     if isinstance(source, Score):
         return _gather([Track.from_score(source.to("tick"))], source.tpq)
     try:
         chunks = read_chunks(source)
         return _gather(parse_tracks(chunks.tracks), chunks.division)
     except MidiError as error:
-        if isinstance(source, str | os.PathLike):
-            raise MidiError(f"{os.fspath(source)}: {error}") from None
+        if isinstance(named := source if name is None else name, str | os.PathLike):
+            raise MidiError(f"{os.fspath(named)}: {error}") from None
         raise
 
 
@@ -61,7 +66,7 @@ def read_named_notes(data: bytes) -> tuple[Notes, list[str]]:
     chunks = read_chunks(data)
     tracks = list(parse_tracks(chunks.tracks))
     names = [name for own, track in zip(chunks.tracks, tracks, strict=True) for name in [_name(own)] * len(track.sizes)]
-    return _gather(tracks, chunks.division), names
+    return _gather(tracks, chunks.division)[0], names
 
 
 def _name(track: bytes) -> str:
@@ -70,7 +75,7 @@ def _name(track: bytes) -> str:
     return name.decode(errors="replace").strip(" \0")
 
 
-def _gather(parsed: Iterable[Track], division: int) -> Notes:
+def _gather(parsed: Iterable[Track], division: int) -> tuple[Notes, Timeline]:
     tracks, sizes, count = [], [], 0
     for track in parsed:
         tracks.append(track)
@@ -88,7 +93,7 @@ def _gather(parsed: Iterable[Track], division: int) -> Notes:
     )
     onset, tempo = timeline.seconds(tick)
     beat, metre = timeline.bars(tick)
-    return Notes(
+    notes = Notes(
         onset=onset,
         end=timeline.seconds(tick + duration)[0],
         pitch=pitch,
@@ -99,3 +104,4 @@ def _gather(parsed: Iterable[Track], division: int) -> Notes:
         metre=metre,
         tempo=tempo,
     )
+    return notes, timeline

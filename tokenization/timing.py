@@ -10,11 +10,12 @@ _DEFAULT_TEMPO = 500_000  # microseconds per quarter note
 
 
 class Timeline:
-    """The tempo map and the bar lines of a file, whichever tracks they are written in."""
+    """The tempo map and the bar lines of a file, whichever tracks they are written in. `later` adds tempi by tick."""
 
-    def __init__(self, division: int, scores: list[Any]) -> None:
+    def __init__(self, division: int, scores: list[Any], later: dict[int, int] | None = None) -> None:
         # By tick. Of several changes at one tick the last holds, and a zero is no value.
         tempi, metres = {0: _DEFAULT_TEMPO}, {0: (4, 4)}
+        self.division, self.scores = division, scores
         self.quarter: float = division
         self.has_bars = not division & 0x8000
         if self.has_bars:
@@ -25,7 +26,7 @@ class Timeline:
             frames = 256 - (division >> 8)
             self.quarter = (30_000 / 1001 if frames == 29 else frames) * (division & 0xFF) * _DEFAULT_TEMPO / 1e6
 
-        self.tempo_tick, micros = _in_order(tempi)
+        self.tempo_tick, micros = _in_order(tempi | (later or {}))
         self.bpm = 6e7 / micros
         self.tick_seconds = micros / (1e6 * self.quarter)
         self.tempo_second = np.zeros(len(micros))
@@ -38,6 +39,15 @@ class Timeline:
         span = _span(self.tempo_tick, tick)
         seconds = self.tempo_second[span] + (tick - self.tempo_tick[span]) * self.tick_seconds[span]
         return seconds, np.full(len(tick), self.bpm[span])
+
+    def ticks(self, seconds: Floats) -> Floats:
+        """Return each time in ticks, unrounded."""
+        span = _span(self.tempo_second, seconds)
+        return self.tempo_tick[span] + (seconds - self.tempo_second[span]) / self.tick_seconds[span]
+
+    def with_tempo(self, tick: int, micros: int) -> "Timeline":
+        """Return the timeline with one more tempo, in microseconds per quarter note."""
+        return Timeline(self.division, self.scores, {tick: micros})
 
     def bars(self, tick: Ints) -> tuple[Floats, Ints]:
         """Return each tick's distance from the bar line in quarter notes, and the metre there."""
@@ -56,5 +66,5 @@ def _in_order(changes: dict[int, Any]) -> tuple[Ints, Ints]:
     return np.array(ticks), np.array([changes[tick] for tick in ticks])
 
 
-def _span(changes: Ints, tick: Ints) -> Ints | int:
+def _span(changes: Ints | Floats, tick: Ints | Floats) -> Ints | int:
     return changes[1:].searchsorted(tick, side="right") if len(changes) > 1 else 0

@@ -1,53 +1,67 @@
 """The tokenizer that `AutoTokenizer` loads."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any, cast
 
 import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
-from .note_scheme import (
-    DURATIONS,
-    FIELD_VALUES,
-    FIRST_VALUE,
-    PAD,
-    STEPS_PER_SECOND,
-    UNKNOWN,
-    decode_notes,
-    encode_notes,
-)
 from .notes import Ints, Notes
-from .reading import Source, read_notes
+from .page import Page
+from .reading import Source, read_notes, read_timed_notes
+from .schemes import SCHEMES
 from .writing import write_notes
 
-FORMAT_VERSION = 1
-_FILLERS = {"input_ids": PAD, "attention_mask": 0, "note_index": -1, "labels": -100}
+FORMAT_VERSION = 2
+_FILLERS = {"attention_mask": 0, "note_index": -1, "labels": -100}
 _UNCUT = (False, None, "do_not_truncate")
 
 
 class MidiBertTokenizer(PreTrainedTokenizerBase):
-    """Turns MIDI into one row of ids per note, and back."""
+    """Turns MIDI into ids by one of the `SCHEMES`, and back.
+
+    With `track_order`, CP and REMI list the notes of one onset track by track, as their authors do. That gives away
+    the melody of a file whose tracks are its parts.
+    """
 
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
     vocab_files_names = {}  # noqa: RUF012
-    pad_token_id = PAD
-    mask_token_id = UNKNOWN
-    fields = tuple(FIELD_VALUES)
+    page = Page  # for the pipeline that writes into files
 
-    def __init__(self, format_version: int = FORMAT_VERSION, **kwargs: Any) -> None:
+    def __init__(
+        self, format_version: int = FORMAT_VERSION, scheme: str = "note", track_order: bool = False, **kwargs: Any
+    ) -> None:
         if format_version > FORMAT_VERSION:
             raise ValueError(f"this tokenizer has format {format_version}; upgrade MidiBERT to open it")
-        super().__init__(format_version=format_version, **kwargs)
+        if scheme not in SCHEMES:
+            raise ValueError(f"there is no scheme {scheme!r}; choose from {', '.join(SCHEMES)}")
+        if track_order and not scheme.startswith(("cp", "remi")):
+            raise ValueError("only CP and REMI can keep the order of the tracks")
+        self.scheme, self.track_order = scheme, track_order
+        super().__init__(format_version=FORMAT_VERSION, scheme=scheme, track_order=track_order, **kwargs)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The names of a token's ids."""
+        return tuple(SCHEMES[self.scheme].sizes)
+
+    @property
+    def pad_token_id(self) -> int:
+        """The padding of the first field. In CP each field has its own."""
+        return SCHEMES[self.scheme].pads[0]
+
+    @property
+    def mask_token_id(self) -> Any:
+        """The id that hides a value: one for all fields, a list of each field's own, or None."""
+        masks = SCHEMES[self.scheme].masks
+        return [*masks] if len({*masks}) > 1 else next(iter(masks), None)
 
     @property
     def layout(self) -> dict[str, Any]:
-        """What a model must know about the ids, as arguments for `MidiBertConfig`."""
-        return {
-            "field_names": list(FIELD_VALUES),
-            "field_sizes": [FIRST_VALUE + count for count in FIELD_VALUES.values()],
-            "steps_per_second": STEPS_PER_SECOND,
-            "duration_steps": DURATIONS.tolist(),
-        }
+        """What a model must know about the ids, as arguments for its configuration."""
+        scheme = SCHEMES[self.scheme]
+        return {"field_names": [*scheme.sizes], "field_sizes": [*scheme.sizes.values()], **deepcopy(scheme.layout)}
 
     def read(self, midi: Source) -> Notes:
         """Return the notes of a path, bytes or a `symusic.Score`. Notes that are already read pass through."""
@@ -63,12 +77,13 @@ class MidiBertTokenizer(PreTrainedTokenizerBase):
         return_tensors: str | None = None,
         return_note_index: bool = False,
     ) -> BatchEncoding:
-        """Tokenize one piece or a list of them. `note_index` maps each token to its row in `read(midi)`."""
+        """Tokenize one piece or a list of them. `note_index` maps a token to its row in `read(midi)`, or -1."""
         batched = isinstance(midi, list | tuple)
         kept = slice(None if truncation in _UNCUT else max_length or self.model_max_length)
         pieces = []
         for source in midi if isinstance(midi, list | tuple) else [midi]:
-            ids, order = (array[kept] for array in encode_notes(self.read(source)))
+            notes, timeline = (cast(Notes, source), None) if hasattr(source, "onset") else read_timed_notes(source)
+            ids, order = (array[kept] for array in SCHEMES[self.scheme].encode(notes, timeline, self.track_order))
             pieces.append({"input_ids": ids, "note_index": order} if return_note_index else {"input_ids": ids})
         batch = self.pad(pieces, padding, max_length, pad_to_multiple_of, return_tensors=return_tensors)
         return batch if batched or return_tensors else BatchEncoding({key: rows[0] for key, rows in batch.items()})
@@ -97,8 +112,9 @@ class MidiBertTokenizer(PreTrainedTokenizerBase):
             length = max_length if padding == "max_length" and max_length else max(lengths)
             length += -length % (pad_to_multiple_of or 1)
             left = (padding_side or self.padding_side) == "left"
-            for key in batch.keys() & _FILLERS:
-                batch[key] = [_extend(row, length, _FILLERS[key], left) for row in batch[key]]
+            fillers = _FILLERS | {"input_ids": SCHEMES[self.scheme].pads}
+            for key in batch.keys() & fillers:
+                batch[key] = [_extend(row, length, fillers[key], left) for row in batch[key]]
             lengths = {max(own, length) for own in lengths}
         if return_tensors is None:
             return BatchEncoding(batch)
@@ -111,14 +127,16 @@ class MidiBertTokenizer(PreTrainedTokenizerBase):
         return self(midi, **kwargs)["input_ids"]
 
     def decode(self, token_ids: Any) -> bytes | list[bytes]:  # type: ignore[override]
-        """Return the bytes of a MIDI file for ids of shape (notes, fields), or a list of them for a batch."""
-        if len(token_ids) and np.ndim(token_ids[0]) == 2:
+        """Return the bytes of a MIDI file for a piece's ids, or a list of them for a batch."""
+        scheme = SCHEMES[self.scheme]
+        sizes = [*scheme.sizes.values()]
+        shape = (len(sizes),) if len(sizes) > 1 else ()
+        if len(token_ids) and np.ndim(token_ids[0]) > len(shape):
             return self.batch_decode(token_ids)
         ids = np.asarray(token_ids.cpu() if hasattr(token_ids, "cpu") else token_ids, dtype=np.int64)
-        sizes = self.layout["field_sizes"]
-        if ids.shape[1:] != (len(sizes),) or (ids < 0).any() or (ids >= sizes).any():
-            raise ValueError(f"expected one row of {len(sizes)} ids per note, below {sizes}")
-        return write_notes(decode_notes(ids))
+        if ids.shape[1:] != shape or (ids < 0).any() or (ids >= sizes).any():
+            raise ValueError(f"expected one row of {len(sizes)} ids per token, below {sizes}")
+        return write_notes(scheme.decode(ids), every_tempo=scheme.on_beats)
 
     def batch_decode(self, sequences: Any) -> list[bytes]:  # type: ignore[override]
         """Return one MIDI file per piece."""
@@ -147,7 +165,7 @@ class MidiBertTokenizer(PreTrainedTokenizerBase):
         return ()
 
 
-def _extend(row: Ints, length: int, filler: int, left: bool) -> Ints:
+def _extend(row: Ints, length: int, filler: Any, left: bool) -> Ints:
     if row.ndim == 0 or len(row) >= length:  # A label for the whole piece has no length.
         return row
     extra = np.full((length - len(row), *row.shape[1:]), filler).astype(row.dtype)

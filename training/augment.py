@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from tokenization.note_scheme import follows_bars
 from tokenization.notes import DRUMS, Ints, Notes
 
 from .beats import Beats, quantise
@@ -37,6 +38,26 @@ def rebalance(notes: Notes, rng: Generator) -> Notes:
     level = mean + (notes.velocity.mean() - mean) * rng.random() + rng.normal(0, 6, tracks)[notes.track]
     velocity = level + (notes.velocity - mean) * rng.uniform(0.5, 1.5) + rng.normal(0, rng.uniform(0, 5), len(notes))
     return replace(notes, velocity=velocity.clip(1, 127).astype(np.int64))
+
+
+def for_general_midi(notes: Notes) -> Notes:
+    """Give a sound chip's volumes, which end at 15, the whole range, and its noise the keys of a drum kit."""
+    if notes.velocity.max() > 15:
+        return notes
+    kit = np.array([36, 38, 42])[np.digitize(notes.pitch, [6, 11])]
+    pitch = np.where(notes.instrument == DRUMS, kit, notes.pitch)
+    # The chip's bass has no volume, and is always written as 1.
+    return replace(notes, pitch=pitch, velocity=np.where(notes.instrument == 38, 100, 30 + 6 * notes.velocity))
+
+
+def tidy(notes: Notes) -> Notes:
+    """Move the notes that barely miss a sixteenth onto it, if the piece keeps to its bars."""
+    if not follows_bars(notes):
+        return notes
+    miss = np.round(notes.beat * 4) / 4 - notes.beat
+    miss[np.abs(miss) > 0.07] = 0
+    onset = notes.onset + miss * 60 / notes.tempo
+    return replace(notes, onset=onset, end=np.maximum(notes.end, onset), beat=notes.beat + miss)
 
 
 def hide_bars(notes: Notes) -> Notes:

@@ -64,11 +64,17 @@ def put_on_grid(notes: Notes, beats: Beats) -> Notes:
 
 
 def quantise(notes: Notes, beats: Beats) -> tuple[Notes, NDArray[np.bool_]]:
-    """Round to sixteenths at a steady tempo. Also tell which notes lie among the beats and keep some length."""
-    count = beats.count(notes.onset)
-    onset, length = np.round(count * 4) / 4, np.round((beats.count(notes.end) - count) * 4) / 4
+    """Round to sixteenths at a steady tempo, as Chou et al. do. Also tell which notes they keep.
+
+    A note's length is measured by the beat in which it starts. It is kept if it lies among the beats and has a length.
+    """
+    early = beats.times[0] - notes.onset
+    start = np.where((early > 0) & (early <= 0.1) & (notes.end - notes.onset > 0.2), beats.times[0], notes.onset)
+    count = beats.count(start)
+    period = np.diff(beats.times).take(beats.times.searchsorted(start) - 1, mode="clip")
+    onset, length = ((4 * own).round(6).round() / 4 for own in (count, (notes.end - start) / period))
     beat, metre = beats.bars(onset)
     start = (onset - min(onset.min(), 0)) * beats.period
     end, tempo = start + length.clip(0.25) * beats.period, np.full(len(notes), 60 / beats.period)
-    kept = (length > 0) & (count >= 0) & (count < len(beats.times) - 1)
+    kept = (length > 0) & (count >= 0) & (count <= len(beats.times))
     return replace(notes, onset=start, end=end, beat=beat, metre=metre, tempo=tempo), kept

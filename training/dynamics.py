@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from modeling_midibert.modeling_midibert import MidiBertForTokenClassification
-from modeling_midibert.pipeline_dynamics import STEP, VELOCITY_LABELS
+from modeling_midibert.pipeline_dynamics import MARKING_EDGES, STEP, VELOCITY_LABELS
 from tokenization.note_scheme import UNKNOWN
 from tokenization.notes import Floats, Ints, Notes
 
@@ -23,7 +23,7 @@ from .sources import Sources
 from .task import Tally, Task
 
 MARKINGS = ("pp", "p", "mp", "mf", "f", "ff")  # Chou et al.'s six classes
-_LOWEST = np.array([0, 32, 48, 64, 80, 96])  # the lowest velocity of each
+_LOWEST = np.array(MARKING_EDGES[:-1])  # the lowest velocity of each
 _FEWEST_LEVELS = 12  # A part with fewer different velocities was typed in, not played.
 _TRIES = 50
 

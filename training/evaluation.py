@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hub_cards.loading import Name, find_model, load_pipeline, read_config
+from transformers import AutoModelForMaskedLM
+
+from hub_cards.loading import Name, auto_class, load_model, load_pipeline, pipeline_name, read_config
 from hub_cards.results import Result
-from modeling_midibert.modeling_midibert import MidiBertForMaskedLM
+from modeling_midibert import MidiBertPaperConfig
 
 from .chunk_scores import PUBLISHED, score_chunks
+from .generation_scores import score_generator
 from .note_scores import score_cloze, score_melody, score_tracks, score_velocities
+from .paper_scores import BASELINES, score_baseline, score_paper_model
 from .piece_scores import PieceScores
 from .similarity import score_similarity
 from .sources import Sources
@@ -18,15 +22,20 @@ def evaluate_model(
     name: Name, sources: Sources, split: str = "test", tasks: Sequence[str] = (), device: str | None = None
 ) -> Iterator[Result]:
     """Yield a model's results under the grouped protocol and, where the data allows, under the papers'."""
-    pipeline: Any = load_pipeline(name, device)
-    if tasks and pipeline.task != "midi-classification":
-        raise ValueError("only a classifier has tasks to choose from")
-    if MidiBertForMaskedLM.__name__ in (read_config(name).architectures or ()):
-        yield from score_cloze(
-            MidiBertForMaskedLM.from_pretrained(find_model(name)).to(pipeline.device), sources, split
-        )
-    elif pipeline.task == "midi-classification":
+    if name in BASELINES:
+        yield from score_baseline(str(name), sources, split, tasks)
+        return
+    config = read_config(name)
+    if tasks and (pipeline_name(config) != "midi-classification" or isinstance(config, MidiBertPaperConfig)):
+        raise ValueError("only a classifier of several tasks has some to choose from")
+    if isinstance(config, MidiBertPaperConfig):
+        yield from score_paper_model(load_model(name, device), sources, split)
+    elif auto_class(config) is AutoModelForMaskedLM:
+        yield from score_cloze(load_model(name, device), sources, split)
+    elif (pipeline := load_pipeline(name, device)).task == "midi-classification":
         yield from _score_classifier(pipeline, sources, split, tasks)
+    elif pipeline.task == "midi-generation":
+        yield from score_generator(pipeline, sources, split)
     elif pipeline.task == "midi-embedding":
         yield from score_similarity(pipeline, sources, split)
     elif pipeline.task == "midi-dynamics":

@@ -34,9 +34,10 @@ def train(
     `folder` gets the checkpoints and the log, and a run goes on from the checkpoint there. With no folder,
     training is silent and leaves nothing behind. The model must give a `loss` and have `count_targets`.
     """
+    schedule = schedule.for_examples(task.examples)
     steps = Steps(task, schedule, accelerator)
     model.to(accelerator.device)
-    muon = Muon(model, schedule.learning_rate, schedule.weight_decay)
+    muon = Muon(model, schedule.learning_rate, schedule.weight_decay, plain=schedule.optimizer == "adamw")
     progress = Progress.resume(folder, model, muon, accelerator)
     wrapped, optimizer = accelerator.prepare(model, muon)
     speaks = folder is not None and accelerator.is_main_process

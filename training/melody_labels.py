@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from tokenization.notes import Ints, Notes
 
 from .augment import flatten, merge_tracks
+from .baselines import skyline
 from .beats import Beats, quantise
-from .corpora import Corpus
+from .corpora import Corpus, Piece
 
 MELODY, COUNTERMELODY, ACCOMPANIMENT = range(3)  # as in `PARTS`
 NOT_MELODY = 3  # one of the other two, but the data does not say which
@@ -45,10 +46,14 @@ class Song:
 def read_pop909(source: str, split: str) -> Iterator[Song]:
     """Yield pop piano songs, whose three tracks are the three parts."""
     for piece in Corpus(source, [split]):
-        if not set(piece.track_names) <= _POP909_TRACKS.keys():
-            raise ValueError(f"{piece.name} has tracks other than {', '.join(_POP909_TRACKS)}")
-        parts = np.array([_POP909_TRACKS[name] for name in piece.track_names])
-        yield Song(piece.notes, parts[piece.notes.track], piece.group, piece.beats)
+        yield Song(piece.notes, pop909_parts(piece), piece.group, piece.beats)
+
+
+def pop909_parts(piece: Piece) -> Ints:
+    """Return each note's part, by the name of its track."""
+    if not set(piece.track_names) <= _POP909_TRACKS.keys():
+        raise ValueError(f"{piece.name} has tracks other than {', '.join(_POP909_TRACKS)}")
+    return np.array([_POP909_TRACKS[name] for name in piece.track_names])[piece.notes.track]
 
 
 def read_lakh(source: str, split: str) -> Iterator[Song]:
@@ -63,6 +68,34 @@ def read_lakh(source: str, split: str) -> Iterator[Song]:
             own = notes.track == track
             part[own] = _guess_part(notes[own], span)
         yield Song(notes, part, piece.group)
+
+
+def named_melody(piece: Piece) -> NDArray[np.bool_]:
+    """Tell which notes are in the track that the corpus gives as the melody, if it gives one."""
+    if piece.row.get("melody_track") not in (None, ""):
+        return piece.notes.track == int(piece.row["melody_track"])
+    return np.array([name == "MELODY" for name in piece.track_names])[piece.notes.track]
+
+
+def lead_notes(piece: Piece, rows: Ints) -> NDArray[np.bool_]:
+    """Tell which of `rows` carry the tune: the named track, else a band's highest single line, else the top notes."""
+    notes = piece.notes[rows]
+    if (named := named_melody(piece)).any():
+        return named[rows]
+    if np.ptp(notes.instrument) == 0:
+        return skyline(notes) & (notes.pitch >= 60)
+
+    def tunefulness(track: int) -> float:
+        own = notes[notes.track == track]
+        if len(own) < 16 or own.instrument[0] >= 112 or np.median(own.pitch) < 55:
+            return -np.inf
+        steps = np.abs(np.diff(own.pitch))
+        return float(
+            np.mean((steps > 0) & (steps <= 4)) - 2 * np.mean(np.diff(own.onset) < 0.03) + own.pitch.mean() / 100
+        )
+
+    best = max(np.unique(notes.track), key=tunefulness)
+    return (notes.track == best) & (tunefulness(best) > 0.6)
 
 
 def _guess_part(notes: Notes, span: float) -> int:

@@ -28,8 +28,12 @@ class Mixture:
         self.edges = np.cumsum([*shares.values()])[:-1]
         self.weights = [np.sqrt(corpus.sizes).cumsum() for corpus in self.corpora]
 
+    def corpus_of(self, index: int) -> int:
+        """Return which corpus example `index` comes from."""
+        return int(self.edges.searchsorted(index * _GOLDEN % 1))
+
     def draw(self, index: int, rng: Generator) -> Piece:
         """Return the piece for example `index`."""
-        which = self.edges.searchsorted(index * _GOLDEN % 1)
+        which = self.corpus_of(index)
         weights = self.weights[which]
         return self.corpora[which][int(weights.searchsorted(rng.random() * weights[-1]))]

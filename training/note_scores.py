@@ -24,6 +24,7 @@ from .sources import Sources
 from .track_labels import label_notes
 
 _PUBLISHED = {"melody": {"Chou et al., with the leak": 0.962}, "velocity": {"Chou et al.": 0.521}}
+TWO_CLASSES = ("accompaniment", "melody")
 _CLOZE_PIECES, _CLOZE_NOTES = 50, 512
 
 
@@ -41,6 +42,13 @@ def score_melody(pipeline: Any, sources: Sources, split: str) -> Iterator[Result
             answers.add(pipeline.probabilities(song.notes), song.part, song.group)
         measure = f"POP909 {split}, sixteenths on the beats, no velocity, pitch order"
         yield answers.score("parts", "paper", measure, beside=_PUBLISHED["melody"])
+        yield score_two_classes(answers, "paper", measure)
+
+
+def score_two_classes(parts: Answers, protocol: str, measure: str) -> Result:
+    """Score answers over the three parts with melody and countermelody as one class, as Chou et al. also do."""
+    sides = [part != "accompaniment" for part in parts.labels]
+    return parts.merged(TWO_CLASSES, sides).score("two classes", protocol, measure, "melody")
 
 
 def _tune(pipeline: Any, songs: list[Song], measure: str) -> Result:

@@ -13,18 +13,21 @@ _MOMENTUM = 0.95
 
 
 class Muon(torch.optim.AdamW):
-    """AdamW, except that the blocks' matrices move along their orthogonalised momentum."""
+    """AdamW, except that the blocks' matrices move along their orthogonalised momentum. `plain` is AdamW alone."""
 
-    def __init__(self, model: nn.Module, learning_rate: float, weight_decay: float) -> None:
+    def __init__(self, model: nn.Module, learning_rate: float, weight_decay: float, plain: bool = False) -> None:
         named = dict(model.named_parameters())
         matrices = {name for name, weight in named.items() if ".layers." in f".{name}" and weight.ndim == 2}
+        matrices = set() if plain else matrices
         rest = [weight for name, weight in named.items() if name not in matrices]
         groups: list[dict[str, Any]] = [
             {"params": [named[name] for name in sorted(matrices)]},
             {"params": [weight for weight in rest if weight.ndim > 1]},
             {"params": [weight for weight in rest if weight.ndim <= 1], "weight_decay": 0.0},
         ]
-        super().__init__(groups, lr=learning_rate, betas=(0.9, 0.98), weight_decay=weight_decay, foreach=True)
+        super().__init__(
+            groups, lr=learning_rate, betas=(0.9, 0.999 if plain else 0.98), weight_decay=weight_decay, foreach=True
+        )
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

@@ -2,18 +2,23 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from accelerate import Accelerator
 
 from hub_cards import find_model, load_pipeline, save_model
-from hub_cards.loading import CARD, MODEL_FILES, Name
+from hub_cards.loading import CARD, EXTRA_FILES, MODEL_FILES, Name, pipeline_name, read_config
 from hub_cards.markdown import escape
 from hub_cards.results import RESULTS, Result, classes_table, dump_results, results_table
+from modeling_midibert import MidiBertPaperConfig
 from modeling_midibert.modeling_midibert import MidiBertModel
 
+from .generation_scores import score_loss
 from .loop import train
+from .next_notes import NextNotesTask
 from .note_scores import score_tracks
 from .piece_scores import PieceScores
 from .pieces import train_classifier
@@ -23,7 +28,7 @@ from .sources import Sources, name_sources, open_dataset
 from .task import Task
 from .track_labels import TrackLabelsTask
 
-_WRITTEN = (*MODEL_FILES, CARD, RESULTS)
+_WRITTEN = (*MODEL_FILES, *EXTRA_FILES, RESULTS)
 
 
 def finetune(
@@ -38,6 +43,7 @@ def finetune(
     """Write a model for a folder or a dataset to `output`, and return its scores on pieces that it did not learn.
 
     Labelled pieces give a classifier. With `tracks`, or with no such labels, track names label the notes.
+    If `start` is a generator, it is adapted to the pieces.
     """
     output = Path(output)
     if not force and (taken := [name for name in _WRITTEN if os.path.lexists(output / name)]):
@@ -45,18 +51,23 @@ def finetune(
     for folder in (Path(data), find_model(start)):
         if output.exists() and folder.exists() and output.samefile(folder):
             raise ValueError(f"{output} is an input; choose another folder for the model")
+    if isinstance(config := read_config(start), MidiBertPaperConfig):
+        raise ValueError(f"{start} is one of the papers' models, which training/finetune.py trains by their recipes")
     sources = name_sources([os.fspath(data)])
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output, prefix=".training-") as temporary:
         staged = Path(temporary)
-        if tracks is None and _has_labels(sources):
+        if pipeline_name(config) == "midi-generation":
+            results = _adapt_generator(sources, staged, start, steps)
+        elif tracks is None and _has_labels(sources):
             results = _classify_pieces(sources, staged, task, start, steps)
         else:
             results = _label_notes(sources, staged, tracks or (), start, steps)
         (staged / RESULTS).write_text(dump_results(results), encoding="utf-8")
         (staged / CARD).write_text(_card(results, Path(start).name, list(sources)), encoding="utf-8")
         for name in _WRITTEN:
-            (staged / name).replace(output / name)
+            if (staged / name).exists():
+                (staged / name).replace(output / name)
     return results
 
 
@@ -73,14 +84,27 @@ def _classify_pieces(sources: Sources, folder: Path, name: str, start: Name, ste
 
 
 def _label_notes(sources: Sources, folder: Path, tracks: Sequence[str], start: Name, steps: int | None) -> list[Result]:
-    recipe = read_recipe("track-labels", [] if steps is None else [f"train.steps={steps}"], os.fspath(start))
+    _train(partial(TrackLabelsTask, sources, tracks), "track-labels", sources, folder, start, steps)
+    return list(score_tracks(load_pipeline(folder), sources, "test"))
+
+
+def _adapt_generator(sources: Sources, folder: Path, start: Name, steps: int | None) -> list[Result]:
+    _train(partial(NextNotesTask, sources), "repertoire", sources, folder, start, steps)
+    before, after = (score_loss(load_pipeline(name).model, sources, "test") for name in (start, folder))
+    return [replace(after, beside={"before": before.metrics["loss"]["value"]})]
+
+
+def _train(
+    make: Callable[..., Task], name: str, sources: Sources, folder: Path, start: Name, steps: int | None
+) -> None:
+    recipe = read_recipe(name, [] if steps is None else [f"train.steps={steps}"], os.fspath(start))
     if any("test" not in open_dataset(source) for source in sources.values()):
         raise ValueError("an honest score needs a test split, and so at least three different songs")
-    task = TrackLabelsTask(sources, tracks, **recipe.data)
+    task = make(**recipe.data)
     model = start_model(task.model_class, task.labels, recipe)
+    task.adopt(model.config)
     train(model, task, recipe.train, folder, Accelerator())
     save_model(model, task.tokenizer, folder)
-    return list(score_tracks(load_pipeline(folder), sources, "test"))
 
 
 def _card(results: Sequence[Result], start: str, corpora: Sequence[str]) -> str:

@@ -107,10 +107,7 @@ class PieceScores:
     def _axes(self, answers: Answers, measure: str) -> Iterator[Result]:
         """Score the two axes of the four quadrants of emotion."""
         for axis, (low, high, sides) in _QUADRANTS.items():
-            halves = Answers([low, high])
-            for own, truth, group in zip(answers.chances, answers.truth, answers.groups, strict=True):
-                halves.add(own @ np.eye(2)[sides], np.take(sides, truth), group, np.take(sides, own.argmax(1)))
-            yield halves.score(axis, "grouped", measure, "balanced_accuracy")
+            yield answers.merged([low, high], sides).score(axis, "grouped", measure, "balanced_accuracy")
 
 
 @torch.no_grad()

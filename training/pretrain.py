@@ -1,4 +1,4 @@
-"""Pre-train a trunk on unlabelled MIDI: `accelerate launch training/pretrain.py --data my_folder`."""
+"""Pre-train on unlabelled MIDI: `accelerate launch training/pretrain.py --data my_folder`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,9 @@ _TRIAL = ["train.steps=30", "train.batch_size=8", "train.warmup_steps=5"]
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the script."""
-    parser = script_parser("Pre-train a MidiBERT trunk on masked notes.", recipe="pretrain")
+    parser = script_parser(
+        "Pre-train a trunk on masked notes, or with `--recipe generator` a generator.", recipe="pretrain"
+    )
     parser.add_argument("--size", type=int, metavar="WIDTH", help="from 96, as shipped, to 768, which is BERT-base")
     parser.add_argument("--stream", action="store_true", help="read the corpora as they are needed, and store nothing")
     args = parser.parse_args(argv)

@@ -31,6 +31,14 @@ class Answers:
         self.truth.append(np.broadcast_to(truth, len(chances)).astype(np.int64))
         self.groups += [group] * len(chances)
 
+    def merged(self, labels: Sequence[str], sides: Sequence[int]) -> "Answers":
+        """Return the answers with each label replaced by the one of `labels` that `sides` gives it."""
+        side = np.array(sides, np.int64)
+        chances = [own @ np.eye(len(labels))[side] for own in self.chances]
+        return Answers(
+            labels, chances, [side[own] for own in self.choices], [side[own] for own in self.truth], self.groups
+        )
+
     def score(self, task: str, protocol: str, measure: str, headline: str = "accuracy", **more: Any) -> Result:
         """Return the result. `headline` names a metric, or a label whose F1 it is."""
         scores = Classification(keep_in_memory=True, experiment_id=uuid4().hex).compute(

@@ -12,14 +12,18 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 
 from hub_cards import find_model, save_model
+from hub_cards.loading import read_config
 from modeling_midibert.configuration_midibert import MidiBertConfig, label_maps
 from modeling_midibert.modeling_midibert import MidiBertModel
+from tokenization.tokenization_midibert import MidiBertTokenizer
 
 from .checkpoint import CHECKPOINT
 from .dynamics import DynamicsTask
 from .loop import train
 from .masked_notes import MaskedNotesTask
 from .melody import MelodyTask
+from .next_notes import NextNotesTask
+from .paper_tasks import MaskedTokensTask, NextTokensTask, WindowLabelsTask
 from .pieces import train_classifier
 from .recipe import Recipe, Schedule
 from .similarity import train_pooler
@@ -29,9 +33,13 @@ from .track_labels import TrackLabelsTask
 
 TASKS: dict[str, Callable[..., Task]] = {
     "masked-notes": MaskedNotesTask,
+    "next-notes": NextNotesTask,
     "melody": MelodyTask,
     "dynamics": DynamicsTask,
     "track-labels": TrackLabelsTask,
+    "masked-tokens": MaskedTokensTask,
+    "next-tokens": NextTokensTask,
+    "window-labels": WindowLabelsTask,
 }
 ON_FROZEN_TRUNK: dict[str, Callable[..., Any]] = {"pieces": train_classifier, "similarity": train_pooler}
 
@@ -39,7 +47,9 @@ ON_FROZEN_TRUNK: dict[str, Callable[..., Any]] = {"pieces": train_classifier, "s
 def script_parser(description: str, recipe: str) -> ArgumentParser:
     """Describe the options that the training scripts share."""
     parser = ArgumentParser(description=f"{description} Run it again to resume.")
-    parser.add_argument("--recipe", default=recipe, help=f"a shipped recipe or a .toml file (default: {recipe})")
+    parser.add_argument(
+        "--recipe", default=recipe, help=f"shipped recipes or .toml files, joined by + (default: {recipe})"
+    )
     parser.add_argument("--data", nargs="+", help="corpora, as folders or Hub ids, or a folder of them (default: data)")
     parser.add_argument("--output", type=Path, help="the folder for checkpoint, log and model (default: runs/RECIPE)")
     parser.add_argument("--start", metavar="MODEL", help="start from a shipped name, folder or Hub id, or from none")
@@ -59,12 +69,12 @@ def run_recipe(recipe: Recipe, sources: Sources, output: Path, trackers: list[st
         recipe = _claim(output, recipe, sources)
     set_seed(recipe.train.seed)
     if recipe.task in TASKS:
-        model = _train_whole(recipe, sources, output, accelerator)
+        model, tokenizer = _train_whole(recipe, sources, output, accelerator)
     else:
-        trunk = start_model(MidiBertModel, (), recipe)
+        trunk, tokenizer = start_model(MidiBertModel, (), recipe), Task.tokenizer
         model = _with_data(ON_FROZEN_TRUNK[recipe.task], recipe, trunk, sources, accelerator)
     if accelerator.is_main_process:
-        save_model(model, Task.tokenizer, output / "model")
+        save_model(model, tokenizer, output / "model")
     accelerator.print(f"Wrote {output / 'model'}")
     accelerator.end_training()
 
@@ -77,31 +87,40 @@ def _with_data(make: Callable[..., Any], recipe: Recipe, *arguments: Any) -> Any
     return make(*arguments, **recipe.data)
 
 
-def _train_whole(recipe: Recipe, sources: Sources, output: Path, accelerator: Accelerator) -> Any:
+def _train_whole(recipe: Recipe, sources: Sources, output: Path, accelerator: Accelerator) -> tuple[Any, Any]:
     with accelerator.main_process_first():
         task = _with_data(TASKS[recipe.task], recipe, sources)
     model = start_model(task.model_class, task.labels, recipe)
-    offered = [name for name in sources if recipe.data.get("shares", {}).get(name) != 0]
+    task.adopt(model.config)
+    offered = [name for name in recipe.data.get("corpora") or sources if recipe.data.get("shares", {}).get(name) != 0]
+    steps = recipe.train.for_examples(task.examples).steps
     accelerator.print(
         f"Training {model.num_parameters():,} parameters on {recipe.task} from {recipe.start or 'scratch'}: "
-        f"{recipe.train.steps:,} steps of {recipe.train.batch_size} examples from {', '.join(offered)}, on "
+        f"{steps:,} steps of {recipe.train.batch_size} examples from {', '.join(offered)}, on "
         f"{accelerator.num_processes} {accelerator.device.type} process(es). The run is kept in {output}",
         flush=True,
     )
     accelerator.init_trackers("midibert", asdict(recipe.train))
     train(model, task, recipe.train, output, accelerator)
-    return model
+    return model, task.tokenizer
 
 
 def start_model(model_class: Any, labels: Sequence[str], recipe: Recipe) -> Any:
     """Return a new model for a task, or the recipe's starting model, whose shape it keeps, under the task's head."""
-    if unknown := recipe.model.keys() - MidiBertConfig().to_dict().keys():
+    config_class = model_class.config_class
+    if unknown := recipe.model.keys() - config_class().to_dict().keys():
         raise ValueError(f"the recipe's [model] has no setting {unknown.pop()}")
-    settings = {"embedding_size": 0, "correlation_weight": 0.0, **recipe.model} | (label_maps(labels) if labels else {})
+    plain = {"embedding_size": 0, "correlation_weight": 0.0} if config_class is MidiBertConfig else {}
+    settings: dict[str, Any] = plain | recipe.model | (label_maps(labels) if labels else {})
     if not recipe.start:
-        return model_class(MidiBertConfig(**Task.tokenizer.layout, **settings))
+        tokenizer = MidiBertTokenizer(scheme=settings.get("scheme", getattr(config_class, "scheme", "note")))
+        return model_class(config_class(**tokenizer.layout, **settings))
     folder = find_model(recipe.start)
-    config = MidiBertConfig.from_pretrained(folder, **settings)
+    if not isinstance(saved := read_config(folder), config_class):
+        raise ValueError(f"{recipe.start} is not the kind of model that the task {recipe.task} starts from")
+    if "scheme" in settings and settings["scheme"] != saved.scheme:
+        raise ValueError(f"{recipe.start} reads {saved.scheme}, not {settings['scheme']}")
+    config = config_class.from_pretrained(folder, **settings)
     model, report = model_class.from_pretrained(
         folder, config=config, dtype="float32", ignore_mismatched_sizes=True, output_loading_info=True
     )

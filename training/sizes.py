@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from modeling_midibert.configuration_midibert import MidiBertConfig
+from modeling_midibert.configuration_midibert import MidiBertConfig, MidiBertGeneratorConfig
 
 from .recipe import Recipe
 
@@ -23,5 +23,9 @@ def resize(recipe: Recipe, width: int) -> Recipe:
         "score_window": shipped.score_window * (2 if large else 1),
         "part_window": shipped.part_window * (2 if large else 1),
     }
-    rate = recipe.train.learning_rate * (shipped.hidden_size / width) ** 0.5
+    usual = shipped.hidden_size
+    if recipe.task == "next-notes":
+        shape = {name: shape[name] for name in ("hidden_size", "num_attention_heads", "intermediate_size")}
+        shape["num_hidden_layers"], usual = max(width // 48, 2), MidiBertGeneratorConfig.hidden_size
+    rate = recipe.train.learning_rate * (usual / width) ** 0.5
     return replace(recipe, model=recipe.model | shape, train=replace(recipe.train, learning_rate=rate))

@@ -19,6 +19,7 @@ class Task(ABC):
     model_class: type[PreTrainedModel]
     labels: Sequence[str] = ()
     validation: Sequence[Any] = ()
+    examples = 0  # of an epoch, if the task has epochs
     streams = False  # whether examples must be drawn in order, by the training process itself
     tokenizer = MidiBertTokenizer()
 
@@ -33,6 +34,9 @@ class Task(ABC):
     def collate(self, examples: list[dict[str, Any]]) -> Mapping[str, Any]:
         """Join examples into the model's arguments."""
         return self.tokenizer.pad(examples, return_tensors="pt")
+
+    def adopt(self, config: Any) -> None:  # noqa: B027
+        """Meet the configuration of the model to be trained, and add what it should keep of the data."""
 
     def score(self, metrics: Mapping[str, float]) -> float:
         """Sum the metrics up for early stopping. Higher is better."""

@@ -4,7 +4,7 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
-from hub_cards.results import RESULTS, classes_table, dump_results, headline, results_table
+from hub_cards.results import RESULTS, beside, classes_table, dump_results, headline, results_table
 from training.evaluation import evaluate_model
 from training.sources import name_sources
 
@@ -24,7 +24,8 @@ def run(args: Namespace) -> int:
     results = []
     for result in evaluate_model(args.name, name_sources(args.data), args.split, args.task or (), args.device):
         results.append(result)
-        print(printable(f"{result.task}, {result.protocol} protocol, {result.measure}: {headline(result)}"), flush=True)
+        figures = "; ".join(filter(None, [headline(result), beside(result)]))
+        print(printable(f"{result.task}, {result.protocol} protocol, {result.measure}: {figures}"), flush=True)
     if not results:
         raise ValueError(f"the data has nothing to measure {args.name} on")
     if args.output:

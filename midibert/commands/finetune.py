@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from hub_cards.results import headline
+from hub_cards.results import beside, headline
 from training.own_model import finetune
 from training.sources import files_left_out, name_sources
 
@@ -15,9 +15,12 @@ def run(args: Namespace) -> int:
         list_left_out(files_left_out(source))
     results = finetune(args.folder, args.output, args.task, args.tracks, args.start, args.steps, args.force)
     for result in results:
-        print(printable(f"Labels: {', '.join(result.labels)}"))
-        accuracy = "" if result.headline == "accuracy" else f", accuracy {result.metrics['accuracy']['value']:.3f}"
-        print(printable(f"On {result.pieces} held-out pieces ({result.measure}): {headline(result)}{accuracy}"))
-    command = "melody" if results[0].task == "notes" else "classify"
+        if result.labels:
+            print(printable(f"Labels: {', '.join(result.labels)}"))
+        figures = [headline(result), beside(result)]
+        if result.labels and result.headline != "accuracy":
+            figures.append(f"accuracy {result.metrics['accuracy']['value']:.3f}")
+        print(printable(f"On {result.pieces} held-out pieces ({result.measure}): {', '.join(filter(None, figures))}"))
+    command = {"notes": "melody", "next note": "generate"}.get(results[0].task, "classify")
     print(printable(f"Wrote {args.output}. Try it: midibert {command} song.mid --model {args.output}"))
     return 0

@@ -3,6 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from tokenization import MidiBertTokenizer
 from tokenization.reading import read_bytes
 from training.finding import Input, find_inputs
@@ -12,12 +14,12 @@ from ..report import Result, Table, report
 
 def run(args: Namespace) -> int:
     """Show each file's tokens."""
-    tokenizer = MidiBertTokenizer()
+    tokenizer = MidiBertTokenizer(scheme=args.scheme, track_order=args.track_order)
 
     def job(source: Input) -> Result:
         return {"input_ids": tokenizer.encode(read_bytes(source.path)).tolist()}
 
     def summarise(result: Result) -> list[Any]:
-        return [len(result["input_ids"]), *result["input_ids"][0]]
+        return [len(result["input_ids"]), *np.ravel(result["input_ids"][0])]
 
     return report(find_inputs(args.files), job, Table(["tokens", *tokenizer.fields], summarise), args.json)

@@ -36,6 +36,18 @@ tokens = AutoTokenizer.from_pretrained(trunk, **trust)(song, return_tensors="pt"
 filled = AutoModelForMaskedLM.from_pretrained(trunk, **trust)(**tokens).logits.argmax(-1)
 print(json.dumps([*answers[:2], answers[2].tolist(), filled.shape]))
 """
+GENERATOR = """
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, pipeline
+
+folder, song, saved = sys.argv[2:]
+trust = {"trust_remote_code": True}
+pipeline("midi-generation", model=folder, device="cpu", **trust).save_pretrained(f"{saved}/again")
+write = pipeline("midi-generation", model=f"{saved}/again", device="cpu", **trust)
+model = AutoModelForCausalLM.from_pretrained(f"{saved}/again", **trust)
+tokens = AutoTokenizer.from_pretrained(f"{saved}/again", **trust)(song, return_tensors="pt")
+ids = model.generate(**tokens, generation_config=GenerationConfig(max_new_tokens=9, top_k=5), seed=1)
+print(json.dumps([write(song, seconds=4, seed=1)[0]["midi"].hex(), ids.tolist()]))
+"""
 MELODY = """
 from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer, pipeline
 
@@ -114,6 +126,13 @@ def test_every_model_serves_its_pipeline_as_remote_code(dynamics, classifier, si
     assert answers[:2] == [dynamics(CLEAN), classifier(CLEAN)]
     assert answers[2] == pytest.approx(similarity(CLEAN).tolist(), abs=1e-5)
     assert answers[3] == [1, 298, 9]
+
+
+def test_the_generator_writes_the_same_as_remote_code(generator, tmp_path):
+    midi, ids = as_a_stranger([midibert.export("generator", tmp_path / "generator")], tmp_path / "home", GENERATOR)
+    assert bytes.fromhex(midi) == generator(CLEAN, seconds=4, seed=1)[0]["midi"]
+    tokens = generator.tokenizer(CLEAN, return_tensors="pt")
+    assert ids == generator.model.generate(**tokens, max_new_tokens=9, top_k=5, seed=1).tolist()
 
 
 def test_a_pipeline_saved_by_the_installed_package_loads_again(melody, tmp_path):

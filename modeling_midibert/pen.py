@@ -1,0 +1,120 @@
+"""The rules under which one piece is written. The model chooses freely among what they allow."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from .configuration_midibert import FIRST_VALUE
+from .frame import PLAIN_BAR, Frame, Mask
+from .harmony import tonic_chord
+from .history import BEAT, COUNT, INSTRUMENT, LONGEST_GAP, ONSET
+from .views import DRUMS
+
+_GAPS = np.arange(-FIRST_VALUE, LONGEST_GAP + 1)
+_PITCHES = np.arange(-FIRST_VALUE, 128)
+_LONGEST_REST = 6 * BEAT  # of all instruments at once
+_LONGEST_TACET = 4 * PLAIN_BAR  # of an instrument that was asked for
+_THICKEST = 40  # notes at one onset
+_LOWEST_TUNE = 57  # A lower melody leaves no room under it.
+
+
+class Pen:
+    """Each note goes through `gaps`, `move`, `instruments`, `take_up`, `pitches` and `strike`, in that order.
+
+    Masks and choices are in ids. Notes of one onset rise by instrument and then by pitch, so none is doubled.
+    """
+
+    def __init__(self, frame: Frame, duration_steps: list[int]) -> None:
+        self.frame, self.duration_steps = frame, duration_steps
+        self.onset, self.count = (int(frame.prompt[column].max(initial=0)) for column in (ONSET, COUNT))
+        self.heard = dict(
+            zip((frame.prompt[INSTRUMENT] - FIRST_VALUE).tolist(), frame.prompt[ONSET].tolist(), strict=True)
+        )
+        self.pitch_classes = frame.pitch_classes()
+        self.instrument = self.pitch = -1  # of the last note at this onset
+        self.struck = 0  # notes at this onset
+        self.owed: list[int] = []  # instruments that must still play at it
+        self.chord: list[int] = []  # the pitch classes that close the piece
+        self.skipped, self.done = 0, False
+
+    def gaps(self) -> Mask:
+        """Return the gaps that may come next."""
+        if self.owed:
+            return _GAPS == 0
+        wait = max(self.frame.first - self.onset, 1)
+        self.skipped = max(wait - PLAIN_BAR, 0) // PLAIN_BAR * PLAIN_BAR if self.count else self.frame.first
+        if not self.count:
+            return _GAPS == 0
+        place, bar = self.frame.ruler.place(self.onset + self.skipped)
+        wait -= self.skipped
+        allowed = self.frame.grid[(place + _GAPS) % bar % BEAT]
+        allowed[: FIRST_VALUE + wait] = False
+        allowed[FIRST_VALUE + (_LONGEST_REST if self.struck else wait + 2 * BEAT) + 1 :] = False
+        allowed[FIRST_VALUE] = 0 < self.struck < _THICKEST and self._can_add()
+        return allowed
+
+    def move(self, gap_id: int) -> int:
+        """Go to the next note's onset, and return the steps that it took. After the closing chord the piece is done."""
+        frame, before = self.frame, self.onset
+        if self.struck and gap_id == FIRST_VALUE:
+            return 0
+        self.done |= bool(self.struck) and before == frame.last
+        self.onset = min(before + self.skipped + gap_id - FIRST_VALUE, frame.last)
+        self.instrument, self.pitch, self.struck = -1, -1, 0
+        if self.onset == frame.last:
+            self.owed = [
+                i
+                for i in frame.instruments
+                if self._rest(i) <= 2 * PLAIN_BAR or (frame.all_play and i not in self.heard)
+            ]
+            self.chord = tonic_chord(self.pitch_classes, frame.tune_at(self.onset))
+        elif frame.all_play and (not self.count or frame.ruler.place(self.onset)[0] % BEAT == 0):
+            self.owed = [i for i in frame.instruments if self._rest(i) > _LONGEST_TACET]
+        return self.onset - before
+
+    def instruments(self) -> Mask:
+        """Return the instruments that may play next."""
+        allowed = np.zeros(FIRST_VALUE + DRUMS + 1, bool)
+        lowest = self.instrument + (self.struck > 0 and not self.pitches().any())
+        for instrument in self.frame.instruments:
+            allowed[FIRST_VALUE + instrument] = lowest <= instrument <= (self.owed[0] if self.owed else DRUMS)
+        return allowed
+
+    def take_up(self, instrument_id: int) -> None:
+        """Choose the instrument."""
+        if (instrument := instrument_id - FIRST_VALUE) != self.instrument:
+            self.instrument, self.pitch = instrument, -1
+        self.heard[instrument] = self.onset
+        self.owed = [other for other in self.owed if other != instrument]
+
+    def pitches(self) -> Mask:
+        """Return the pitches that the instrument may play."""
+        playable = self.frame.pitches[self.instrument]
+        allowed = playable & (self.pitch < _PITCHES)
+        if self.instrument == DRUMS:
+            return allowed
+        if (tune := self.frame.tune_at(self.onset)) is not None:
+            has_room = tune >= max(_LOWEST_TUNE, _PITCHES[playable.argmax()] + 12)
+            allowed &= tune > _PITCHES if has_room else tune != _PITCHES
+        if self.chord:  # Each instrument has the root at its bottom.
+            allowed &= np.isin(_PITCHES % 12, self.chord[: 1 if self.pitch < 0 else None])
+        return allowed
+
+    def strike(self, pitch_id: int, duration_id: int) -> int:
+        """Play the note, and return its duration id: the closing chord lasts to the end, and nothing runs into it."""
+        self.pitch, self.struck, self.count = pitch_id - FIRST_VALUE, self.struck + 1, self.count + 1
+        closing = self.onset == self.frame.last
+        room = max(
+            bisect_right(self.duration_steps, (self.frame.end if closing else self.frame.last) - self.onset) - 1, 1
+        )
+        duration = room if closing else min(max(duration_id - FIRST_VALUE, 1), room)
+        if self.instrument != DRUMS:
+            self.pitch_classes *= 0.997  # The key is that of the last few hundred notes.
+            self.pitch_classes[self.pitch % 12] += min(self.duration_steps[duration], 2 * BEAT)
+        return FIRST_VALUE + duration
+
+    def _can_add(self) -> bool:
+        return self.instrument < self.frame.instruments[-1] or bool(self.pitches().any())
+
+    def _rest(self, instrument: int) -> float:
+        return self.onset - self.heard.get(instrument, -np.inf)
