@@ -4,10 +4,13 @@ SONG ?= examples/ode-to-joy.mid
 # The release that the tests and figures were run with. Empty it to take pip's choice: make run TORCH=
 TORCH ?= torch==2.13.0
 
-.PHONY: run test lint bench install
+.PHONY: run demo test lint bench install
 
 run: install
 	$(BIN)/midibert melody "$(SONG)" -o out/ --plot --force
+
+demo: install
+	$(BIN)/midibert-demo --open
 
 test: install
 	$(BIN)/python -m pytest
@@ -18,7 +21,7 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
-	$(BIN)/python benchmarks/speed.py $(or $(FOLDERS),examples)
+	$(BIN)/python benchmarks/speed.py $(or $(FOLDERS),examples --files 3)
 
 install: .venv/installed
 

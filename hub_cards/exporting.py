@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,18 @@ from modeling_midibert import AUTO_MODELS, PIPELINES
 from tokenization import MidiBertTokenizer
 
 from .loading import EXTRA_FILES, MODEL_FILES, Name, find_model, pipeline_name, read_config
+from .staging import refuse_existing, staging
 
 
 def save_model(
     model: PreTrainedModel, tokenizer: MidiBertTokenizer, folder: Path, dtype: torch.dtype = torch.float16
 ) -> None:
     """Write fp16 weights beside a configuration that says float32, which is how they are then loaded."""
-    model.save_pretrained(folder, state_dict={name: weight.to(dtype) for name, weight in model.state_dict().items()})
-    tokenizer.save_pretrained(folder)
-    shutil.copymode(folder / "config.json", folder / "model.safetensors")  # safetensors writes for its owner alone
+    weights = {name: weight.to(dtype) for name, weight in model.state_dict().items()}
+    with staging(folder) as staged:
+        model.save_pretrained(staged, state_dict=weights)
+        tokenizer.save_pretrained(staged)
+        shutil.copymode(staged / "config.json", staged / "model.safetensors")  # safetensors writes for its owner alone
 
 
 def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False) -> Path:
@@ -38,12 +40,9 @@ def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False
     for entry in (models[AutoModel], MidiBertTokenizer):
         module = str(sys.modules[entry.__module__].__file__)
         files += map(Path, {module, *get_relative_import_files(module)})
-    if not force and (taken := [file.name for file in files if os.path.lexists(folder / file.name)]):
-        raise FileExistsError(f"{folder / taken[0]} exists; use --force to replace it")
+    refuse_existing([folder / file.name for file in files], force)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as temporary:
-        staged = Path(temporary)
+    with staging(folder) as staged:
         for file in files:
             shutil.copyfile(file, staged / file.name)
         classes = {auto.__name__: _reference(model) for auto, model in models.items()}
@@ -57,8 +56,6 @@ def export_model(name: Name, folder: str | os.PathLike[str], force: bool = False
         _add_settings(
             staged / "tokenizer_config.json", auto_map={"AutoTokenizer": [_reference(MidiBertTokenizer), None]}
         )
-        for file in files:
-            (staged / file.name).replace(folder / file.name)
     return folder
 
 

@@ -43,9 +43,19 @@ def find_model(name: Name) -> Path:
         folder = _download(name)
     if missing := [file for file in MODEL_FILES if not (folder / file).is_file()]:
         raise ValueError(f"{name} is not a MidiBERT model: it has no {missing[0]}")
-    if json.loads((folder / "config.json").read_bytes()).get("model_type") not in [c.model_type for c in AUTO_MODELS]:
+    for path in (folder / file for file in (*MODEL_FILES, *EXTRA_FILES) if file.endswith(".json")):
+        if path.exists() and _settings(path) is None:
+            raise ValueError(f"the {path.name} of {name} is damaged")
+    if (_settings(folder / "config.json") or {}).get("model_type") not in [c.model_type for c in AUTO_MODELS]:
         raise ValueError(f"{name} is not a MidiBERT model: its config.json describes another kind")
     return folder
+
+
+def _settings(path: Path) -> dict[str, Any] | None:
+    try:
+        return settings if isinstance(settings := json.loads(path.read_bytes()), dict) else None
+    except ValueError:
+        return None
 
 
 def read_config(name: Name) -> Any:
@@ -98,6 +108,12 @@ def load_pipeline(name: Name, device: str | None = None, task: str | None = None
     pipeline_class, head = PIPELINES[task or own]
     model = load_model(folder, device, head)
     return pipeline_class(model, MidiBertTokenizer.from_pretrained(folder), task=task or own, device=model.device)
+
+
+def short_name(name: Name) -> str:
+    """Return what to call a model in public: the last part of its path or id, or of its run's for `RUN/model`."""
+    path = Path(os.path.abspath(name))
+    return path.parent.name if path.name == "model" else path.name
 
 
 def is_hub_id(name: Name) -> bool:

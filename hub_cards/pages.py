@@ -3,15 +3,17 @@
 import re
 from pathlib import Path
 
+from .cards import TERMS
 from .loading import CARD, find_model, shipped_models
 from .results import RESULTS, classes_table, read_results, results_table
 
 RESULTS_PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+_TERMS = re.compile(r"(<!-- terms -->\n).*?(<!-- end -->)", re.DOTALL)
 _SECTION = re.compile(r"(<!-- results of ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def refreshed(page: Path) -> str:
-    """Return a page with fresh tables between each `<!-- results of NAME -->` and its `<!-- end -->`."""
+    """Return a page with fresh tables between `<!-- results of NAME -->` or `<!-- terms -->` and `<!-- end -->`."""
 
     def section(match: re.Match[str]) -> str:
         results = read_results(find_model(match[2]) / RESULTS)
@@ -22,7 +24,8 @@ def refreshed(page: Path) -> str:
         )
         return match[1] + "\n\n".join(filter(None, tables)) + "\n" + match[3]
 
-    return _SECTION.sub(section, page.read_text(encoding="utf-8"))
+    text = _SECTION.sub(section, page.read_text(encoding="utf-8"))
+    return _TERMS.sub(rf"\1{TERMS}\n\2", text)
 
 
 def pages() -> list[Path]:

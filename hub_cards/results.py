@@ -18,6 +18,7 @@ METRIC_NAMES = {
     "first": "ranked first",
     "mean": "mean",
     "loss": "nats per note",
+    "catchiness": "mean catchiness",
 }
 _COLUMNS = {
     "accuracy": "Accuracy",

@@ -7,15 +7,19 @@ if TYPE_CHECKING:
     from hub_cards import export_model as export
     from hub_cards import load_pipeline as load
     from hub_cards.importing import import_checkpoint
-    from tokenization import MidiError
+    from hub_cards.loading import short_name
+    from tokenization import MidiError, read_notes
     from training.building import build_dataset
     from training.own_model import finetune
 
     from .charts import draw_timeline
     from .duplicates import find_duplicates
+    from .emotion import valence_and_arousal
     from .library import Library
+    from .listing import list_notes
     from .parts import split_parts
     from .piano_roll import draw_piano_roll
+    from .publishing import publish
     from .velocities import set_velocities
 
 __all__ = [
@@ -28,9 +32,14 @@ __all__ = [
     "find_duplicates",
     "finetune",
     "import_checkpoint",
+    "list_notes",
     "load",
+    "publish",
+    "read_notes",
     "set_velocities",
+    "short_name",
     "split_parts",
+    "valence_and_arousal",
 ]
 
 _HOMES = {
@@ -43,7 +52,12 @@ _HOMES = {
     "find_duplicates": ("midibert.duplicates", "find_duplicates"),
     "finetune": ("training.own_model", "finetune"),
     "import_checkpoint": ("hub_cards.importing", "import_checkpoint"),
+    "list_notes": ("midibert.listing", "list_notes"),
+    "publish": ("midibert.publishing", "publish"),
+    "valence_and_arousal": ("midibert.emotion", "valence_and_arousal"),
     "load": ("hub_cards", "load_pipeline"),
+    "read_notes": ("tokenization", "read_notes"),
+    "short_name": ("hub_cards.loading", "short_name"),
     "set_velocities": ("midibert.velocities", "set_velocities"),
     "split_parts": ("midibert.parts", "split_parts"),
 }

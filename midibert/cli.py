@@ -1,7 +1,6 @@
 """The `midibert` command: its arguments, and how it ends."""
 
 import os
-import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from .report import printable
+from .times import read_time
 
 
 def build_parser() -> ArgumentParser:
@@ -88,6 +88,7 @@ def build_parser() -> ArgumentParser:
         "--split", choices=["test", "validation"], default="test", help="validation scores no test piece"
     )
     evaluate.add_argument("--task", action="append", help="measure only this task of a classifier; repeatable")
+    evaluate.add_argument("--ratings", metavar="FILE", help="sum up what the demo's listeners said of this generator")
     evaluate.add_argument("-o", "--output", metavar="DIR", help="write figures, tables and confusion matrices here")
 
     about = "show the tokens of a piece: their number and the first, or all with --json"
@@ -109,6 +110,16 @@ def build_parser() -> ArgumentParser:
     export = command("export", about, writing)
     export.add_argument("name", metavar="NAME", help="a shipped name, a folder or a Hub id")
     export.add_argument("folder", metavar="DIR", help="where to write it")
+
+    about = "upload the models, the demo and any datasets to the Hugging Face Hub"
+    publish = command("publish", about)
+    publish.add_argument("namespace", metavar="NAMESPACE", help="your user or organisation")
+    publish.add_argument("--model", action="append", metavar="NAME", help="this model, not all shipped; repeatable")
+    publish.add_argument("--dataset", action="append", default=[], metavar="DIR", help="a dataset too; repeatable")
+    publish.add_argument("--no-space", dest="space", action="store_false", help="leave the demo out")
+    publish.add_argument("--public", action="store_true", help="let everyone see them (default: private)")
+    publish.add_argument("--dry-run", action="store_true", help="list what would be uploaded, and contact no one")
+    publish.add_argument("--force", action="store_true", help="update repositories that exist")
     return parser
 
 
@@ -132,9 +143,10 @@ def _generation_options(generate: ArgumentParser) -> None:
 
 
 def _time(text: str) -> float:
-    if not (found := re.fullmatch(r"(?:(\d+):)?(\d+\.?\d*|\.\d+)s?", text.strip())):
-        raise ArgumentTypeError(f"{text} is not a time such as 45, 12.5 or 1:30")
-    return 60 * int(found[1] or 0) + float(found[2])
+    try:
+        return read_time(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _positive(text: str) -> int:
@@ -156,6 +168,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         module = "importing" if args.command == "import" else args.command

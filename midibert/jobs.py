@@ -5,14 +5,16 @@ import os
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from modeling_midibert.side_by_side import side_by_side
 from tokenization.reading import read_bytes
 from training.finding import MIDI_SUFFIXES, Input, find_inputs
 
 from .files import PICTURE_SUFFIXES, Outputs
-from .report import Result, printable
+from .report import Result, printable, report
 
 _PLAIN_MIDI = [suffix for suffix in MIDI_SUFFIXES if suffix != ".rmi"]  # Output has no RIFF wrapper.
 
@@ -21,30 +23,39 @@ class FileJob:
     """The inputs of a command, and its `-o`, `--plot` and `--force`."""
 
     def __init__(self, args: Namespace) -> None:
-        self.output, self.plot = getattr(args, "output", None), args.plot
+        self.output, self.plot, self.as_json = getattr(args, "output", None), args.plot, args.json
         self.inputs = find_inputs(args.files, skip=self.output)
         self.outputs = Outputs(self.inputs, len(args.files) > 1 or any(map(os.path.isdir, args.files)), args.force)
         for target in (self.output, self.plot):
             if self.outputs.several and isinstance(target, str) and os.path.isfile(target):
                 raise ValueError(f"{target} is a file, but several inputs need a folder")
 
-    def do(
+    def run(
         self,
-        source: Input,
         answer: Callable[[bytes], Result],
+        describe: Callable[[Result, str], str],
         draw: Callable[[Result, str], Any],
         edit: Callable[[bytes, Result], bytes] | None = None,
-    ) -> Result:
-        """Return the answer for a file, with the names of the files written."""
-        paths = self.paths(source)
-        data = read_bytes(source.path)
-        result = answer(data)
-        if edit and "output" in paths:
-            self.outputs.write(paths["output"], edit(data, result))
-        if "plot" in paths:
-            figure = draw(result, printable(source.relative.name))
-            self.outputs.write(paths["plot"], picture(figure, paths["plot"].suffix[1:]))
-        return result | {kind: str(path) for kind, path in paths.items()}
+    ) -> int:
+        """Answer for several files at once, and write and report them in order. Return the exit status."""
+
+        def work(source: Input) -> tuple[Result, bytes | None]:
+            paths, data = self.paths(source), read_bytes(source.path)
+            result = answer(data)
+            return result, edit(data, result) if edit and "output" in paths else None
+
+        def finish(source: Input) -> Result:
+            result, edited = next(working).result()
+            paths = self.paths(source)
+            if edited:
+                self.outputs.write(paths["output"], edited)
+            if "plot" in paths:
+                figure = draw(result, printable(source.relative.name))
+                self.outputs.write(paths["plot"], picture(figure, paths["plot"].suffix[1:]))
+            return result | {kind: str(path) for kind, path in paths.items()}
+
+        with closing(side_by_side(work, [source for source in self.inputs if not source.problem])) as working:
+            return report(self.inputs, finish, describe, self.as_json)
 
     def paths(self, source: Input, mark: str = "") -> dict[str, Path]:
         """Return where an input's "output" and "plot" may be written, with `mark` before their suffixes."""

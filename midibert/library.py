@@ -21,7 +21,7 @@ class Library:
     def __init__(self, places: Places, pipeline: Any = None) -> None:
         self.pipeline = pipeline or load_pipeline("similarity")
         self.cache = ArrayCache("pieces", self.pipeline.model)
-        vectors, self.unreadable = read_each(places, self.vector)
+        vectors, self.unreadable = read_each(places, self.vector, lambda path: self.cache.get(read_bytes(path)))
         self.files, self.vectors = list(vectors), torch.from_numpy(np.stack(list(vectors.values())))
 
     def vector(self, piece: Source) -> Halves:

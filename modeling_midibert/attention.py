@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -32,8 +31,13 @@ class Attention:
         query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
         return F.scaled_dot_product_attention(query, key, value, attn_mask=mask).transpose(1, 2)
 
-    def __getitem__(self, windows: slice) -> Self:
-        return type(self)(self.segment[windows], None if self.turn is None else self.turn[windows])
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float = 0.0) -> Tensor:
+    """Do what `scaled_dot_product_attention` does. Over long windows on a CPU, its gradient is slower than this."""
+    if mask is None or not (query.is_cpu and query.requires_grad):
+        return F.scaled_dot_product_attention(query, key, value, mask, dropout)
+    bias = mask if mask.is_floating_point() else query.new_zeros(mask.shape).masked_fill_(~mask, -torch.inf)
+    return F.dropout((query * query.shape[-1] ** -0.5 @ key.mT + bias).softmax(-1), dropout, dropout > 0) @ value
 
 
 def rotary_turns(view: View, head_size: int) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .attention import rotate
+from .attention import attend, rotate
 
 _QUERIES = 128  # at once, so that the work grows with the notes and not with their square
 
@@ -65,12 +65,10 @@ class CausalAttention:
         value = value.transpose(1, 2)
         if self.tails:
             key, value = self.tails[0].extend(key), self.tails[1].extend(value)
-        if len(self.spans) == 1:
-            return F.scaled_dot_product_attention(query, key, value, self.spans[0][2]).transpose(1, 2)
+        if query.shape[2] == 1:
+            return attend(query, key, value, self.spans[0][2]).transpose(1, 2)
         parts = [
-            F.scaled_dot_product_attention(query[:, :, asking], key[:, :, seen], value[:, :, seen], mask).transpose(
-                1, 2
-            )
+            attend(query[:, :, asking], key[:, :, seen], value[:, :, seen], mask).transpose(1, 2)
             for asking, seen, mask in self.spans
         ]
         return torch.cat(parts, 1)

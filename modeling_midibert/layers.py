@@ -74,24 +74,30 @@ class NoteLayer(nn.Module):
         self.block = Block(config)
 
     def forward(self, hidden: Tensor, view: View, turn: Tensor) -> Tensor:
-        """Update `hidden`, (batch, notes, width), whose length is a whole number of windows."""
+        """Update `hidden`, (batch, notes, width)."""
         hidden, segment = view.enter(hidden), view.segment
         heard = self.conv_norm(hidden) * (segment != NOWHERE)[..., None]
         # As an image with its channels last, the stream is convolved where it lies, with no copy.
         hidden = hidden + self.conv(heard[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[:, 0]
 
-        # When shifted, the last notes wrap around to share a window with the first, in segments of their own.
-        wraps = torch.arange(hidden.shape[1], 0, -1, device=hidden.device) <= self.shift
-        attention = Attention(self._cut(segment + SEGMENTS * wraps), self._cut(turn))
-        windows = self._cut(hidden)
-        step = max(_CPU_SLICE // self.window, 1) if hidden.is_cpu else len(windows)
-        done = [self.block(part, attention[n * step : (n + 1) * step]) for n, part in enumerate(windows.split(step))]
-        hidden = torch.cat(done).view(hidden.shape)
-        return view.leave(hidden.roll(-self.shift, 1) if self.shift else hidden)
+        # The notes after the last whole window wrap around to join those before the first, in segments of their own.
+        batch, length, width = hidden.shape
+        last = max(length - self.shift, 0) % self.window
+        wraps = torch.arange(length, 0, -1, device=hidden.device) <= last
+        rolled = [values.roll(last, 1) if last else values for values in (hidden, segment + SEGMENTS * wraps, turn)]
+        done = []
+        for span, size in self._spans(length, last, _CPU_SLICE // batch if hidden.is_cpu else length):
+            windows, *places = (values[:, span].unflatten(1, (-1, size)).flatten(0, 1) for values in rolled)
+            done.append(self.block(windows, Attention(*places)).view(batch, -1, width))
+        hidden = torch.cat(done, 1)
+        return view.leave(hidden.roll(-last, 1) if last else hidden)
 
-    def _cut(self, values: Tensor) -> Tensor:
-        shifted = values.roll(self.shift, 1) if self.shift else values
-        return shifted.unflatten(1, (-1, self.window)).flatten(0, 1)
+    def _spans(self, length: int, last: int, most: int) -> list[tuple[slice, int]]:
+        """Return stretches of about `most` notes, each with the size of its windows."""
+        odd = min(last + self.shift, length) * (last + self.shift != self.window)
+        step = max(most // self.window, 1) * self.window
+        whole = [(slice(start, start + step), self.window) for start in range(odd, length, step)]
+        return [(slice(odd), odd), *whole] if odd else whole
 
 
 class EnsembleLayer(nn.Module):

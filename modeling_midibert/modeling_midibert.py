@@ -32,7 +32,7 @@ from .views import DRUMS, Ensemble, Sounds, View
 
 @dataclass(frozen=True)
 class Reading:
-    """All that the trunk made of a batch, with the padding last and a whole number of windows long."""
+    """All that the trunk made of a batch, with the padding last and a whole number of passages long."""
 
     sounds: Sounds
     relations: Tensor  # (batch, notes, features): the bins of `neighbour_features` in both views
@@ -69,7 +69,6 @@ class MidiBertModel(MidiBertPreTrainedModel):
         if not config.field_names:
             raise ValueError("the configuration does not describe the tokens: use MidiBertConfig(**tokenizer.layout)")
         windows = {"score": config.score_window, "part": config.part_window}
-        self.stride = math.lcm(*windows.values(), PASSAGE)
         self.embeddings = MidiBertEmbeddings(config)
         # Layers of one view take turns to shift their windows. The two views start out of step.
         shifts = {"score": cycle([True, False]), "part": cycle([False, True])}
@@ -115,10 +114,10 @@ class MidiBertModel(MidiBertPreTrainedModel):
         real = input_ids[..., 0] != config.pad_token_id
         if attention_mask is not None:
             real &= attention_mask.bool()
-        # Move the padding to the end, and add some to fill the last window.
+        # Move the padding to the end, and add some to fill the last passage.
         place = torch.where(real, real.cumsum(1) - 1, real.sum(1, keepdim=True) + (~real).cumsum(1) - 1)[..., None]
         batch, length, fields = input_ids.shape
-        length += -length % self.stride
+        length += -length % PASSAGE
         ids = input_ids.new_zeros(batch, length, fields)
         ids.scatter_(1, place.expand_as(input_ids), input_ids * real[..., None])
 

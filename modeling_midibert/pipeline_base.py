@@ -1,12 +1,15 @@
 """What the pipelines share."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import Pipeline
+
+from .side_by_side import side_by_side
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,24 @@ class MidiPipeline(Pipeline):
     _load_video_processor: Any = False
     _load_feature_extractor: Any = False
     tokenizer: Any
+    pieces_side_by_side = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Once glibc has freed a block this large, it keeps the smaller ones and stops mapping each tensor anew.
+        torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Answer for one piece or several."""
         inputs = list(inputs) if isinstance(inputs, tuple) else inputs
-        return [] if isinstance(inputs, list) and not inputs else super().__call__(inputs, *args, **kwargs)
+        answer: Any = partial(super().__call__, **kwargs)
+        if (
+            isinstance(inputs, list)
+            and self.pieces_side_by_side
+            and (kwargs.get("batch_size") or self._batch_size or 1) == 1
+        ):
+            return [work.result() for work in side_by_side(answer, inputs)]
+        return [] if isinstance(inputs, list) and not inputs else answer(inputs, *args)
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return {}, {}, {}
@@ -66,8 +82,7 @@ class NotePipeline(MidiPipeline):
         return notes, chances
 
     def _records(self, notes: Any, **answers: NDArray[Any]) -> list[dict[str, Any]]:
-        start, end = notes.onset.round(6), notes.end.round(6)
-        order = np.lexsort((notes.track, notes.velocity, end, notes.pitch, start))
+        start, end, order = notes.onset.round(6), notes.end.round(6), notes.listing()
         own = {"track": notes.track, "start": start, "end": end, "pitch": notes.pitch, "velocity": notes.velocity}
         columns = {name: column[order].tolist() for name, column in (own | answers).items()}
         return [dict(zip(columns, row, strict=False)) for row in zip(*columns.values(), strict=True)]

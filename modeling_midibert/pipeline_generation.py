@@ -1,5 +1,6 @@
 """The `midi-generation` pipeline."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,15 +9,20 @@ from .generating import MOST_SECONDS, PROMPT_NOTES, USUAL_SECONDS, check_seconds
 from .instruments import NAMES, find_instruments
 from .pipeline_base import MidiPipeline, Passed
 
+Watch = Callable[[list[list[dict[str, Any]]]], bool | None]
+_WATCHED_EVERY = 16  # notes
+
 
 class MidiGenerationPipeline(MidiPipeline):
     """Continues a piece, accompanies it with `accompany=True`, or composes one when there is none.
 
     A piece gives a list with a dictionary for each of its `variations`: `midi`, the bytes of the whole file, `notes`,
     the new ones, and the `seed`. `start` is the second from which to go on. Other arguments are `generate`'s.
+    `watch` is called with each variation's latest notes as they are written, and stops the writing by returning True.
     """
 
     model: Any
+    pieces_side_by_side = False  # Writing is mostly Python.
 
     def __call__(self, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Write for one piece, for several or for none."""
@@ -46,6 +52,7 @@ class MidiGenerationPipeline(MidiPipeline):
         accompany: bool = False,
         variations: int | None = None,
         seed: int | None = None,
+        watch: Watch | None = None,
         **controls: Any,
     ) -> list[dict[str, Any]]:
         seed = check_seed(seed)
@@ -69,7 +76,17 @@ class MidiGenerationPipeline(MidiPipeline):
         if "instruments" in controls:
             page.voices.check_room(find_instruments(controls["instruments"]))
 
-        written = self.model.generate(span=span, seed=seed, **controls).cpu().numpy()
         given = 0 if accompany else len(page.ids)
+        if watch:
+            controls["stopping_criteria"] = [*controls.get("stopping_criteria", ()), _watching(watch, page, given)]
+        written = self.model.generate(span=span, seed=seed, **controls).cpu().numpy()
         answers = (page.write(ids, given, NAMES) for ids in written)
         return [{"midi": midi, "notes": notes, "seed": seed} for midi, notes in answers]
+
+
+def _watching(watch: Watch, page: Any, given: int) -> Callable[..., torch.Tensor]:
+    def criterion(ids: torch.Tensor, scores: None) -> torch.Tensor:
+        due, first = (ids.shape[1] - given) % _WATCHED_EVERY == 0, ids.shape[1] - _WATCHED_EVERY
+        return torch.full((len(ids),), due and bool(watch([page.sketch(own, first) for own in ids.numpy()])))
+
+    return criterion

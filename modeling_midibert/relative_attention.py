@@ -3,9 +3,9 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .attention import attend
 from .configuration_papers import MidiBertPaperConfig
 
 
@@ -31,7 +31,7 @@ class RelativeAttention(nn.Module):
             bias = bias + _skew(query @ vectors.T)
             if self.kind == "key_query":
                 bias = bias + _skew(key @ vectors.flip(0).T).mT
-        return F.scaled_dot_product_attention(query, key, value, bias, self.dropout * self.training).transpose(1, 2)
+        return attend(query, key, value, bias, self.dropout * self.training).transpose(1, 2)
 
 
 def _skew(scores: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
-"""A read-only stand-in for the Hub, on loopback."""
+"""A stand-in for the Hub, on loopback. Small files come inside a commit, and weights and data by LFS."""
 
+import base64
 import hashlib
 import json
 import os
@@ -9,15 +10,22 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlparse
 
-COMMIT = "c" * 40
+COMMIT, TOKEN = "c" * 40, "hf_standin"
+ROUTE = (
+    r"/(?:api/)?(?:datasets/|models/|spaces/)?([^/]+/[^/]+)(?:/(resolve|tree|revision|paths-info|commit)/[^/]+/?(.*))?"
+)
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlparse(self.path)
         self.server.requests.append(f"{self.command} {url.path}")
-        route = r"/(?:api/)?(?:datasets/|models/)?([^/]+/[^/]+)(?:/(resolve|tree|revision|paths-info)/[^/]+/?(.*))?"
-        match = re.fullmatch(route, unquote(url.path))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.command in ("POST", "PUT") and "paths-info" not in url.path:
+            if self.headers.get("Authorization", f"Bearer {TOKEN}" * (self.command == "PUT")) != f"Bearer {TOKEN}":
+                return self.reply(401, b"{}")
+            return self.reply(200, json.dumps(self.write(url.path, body)).encode())
+        match = re.fullmatch(ROUTE, unquote(url.path))
         if not match or match[1] not in self.server.repositories:
             return self.reply(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         folder, action, name = self.server.repositories[match[1]], match[2], match[3] or ""
@@ -31,14 +39,47 @@ class Handler(BaseHTTPRequestHandler):
             listed = [key for key in entries if (key.startswith(name) if deep else key.rpartition("/")[0] == name)]
             answer = [describe(key, entries[key]) for key in listed if key != name]
         elif action == "paths-info":
-            asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
+            asked = parse_qs(body.decode())["paths"]
             answer = [describe(key, entries[key]) for key in asked if key in entries]
         else:
             files = [{"rfilename": key} for key, path in entries.items() if path.is_file()]
-            answer = {"id": match[1], "sha": COMMIT, "siblings": files}
+            answer = {"id": match[1], "sha": COMMIT, "siblings": files, "private": self.server.private.get(match[1])}
         return self.reply(200, json.dumps(answer).encode())
 
-    do_HEAD = do_POST = do_GET  # noqa: N815
+    do_HEAD = do_POST = do_PUT = do_GET  # noqa: N815
+
+    def write(self, path, body):
+        hub = self.server
+        if self.command == "PUT":
+            hub.blobs[hashlib.sha256(body).hexdigest()] = body
+        elif path.endswith("/repos/create"):
+            asked = json.loads(body)
+            name = f"{asked['organization']}/{asked['name']}"
+            hub.repositories.setdefault(name, hub.home / "hub" / name).mkdir(parents=True, exist_ok=True)
+            hub.private.setdefault(name, asked["visibility"] == "private")
+            return {"url": f"{hub.address}/{name}"}
+        elif "/preupload/" in path:
+            names = [file["path"] for file in json.loads(body)["files"]]
+            modes = ["lfs" if name.endswith((".safetensors", ".parquet")) else "regular" for name in names]
+            return {
+                "files": [
+                    {"path": n, "uploadMode": m, "shouldIgnore": False} for n, m in zip(names, modes, strict=True)
+                ]
+            }
+        elif path.endswith("/objects/batch"):
+            actions = {"actions": {"upload": {"href": f"{hub.address}/blob"}}}
+            return {"objects": [blob | actions for blob in json.loads(body)["objects"]]}
+        elif "/commit/" in path:
+            name = re.fullmatch(ROUTE, path)[1]
+            for change in map(json.loads, body.splitlines()[1:]):
+                file = hub.repositories[name] / (value := change["value"])["path"]
+                file.parent.mkdir(parents=True, exist_ok=True)
+                if change["key"] == "deletedFile":
+                    file.unlink()
+                else:
+                    file.write_bytes(hub.blobs[value["oid"]] if "oid" in value else base64.b64decode(value["content"]))
+            return {"commitUrl": f"{hub.address}/{name}/commit/{COMMIT}", "commitOid": COMMIT}
+        return {}
 
     def send_file(self, data):
         headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"'}
@@ -65,12 +106,17 @@ def describe(name, path):
 
 
 @contextmanager
-def stand_in(repositories, home):
-    """Serve folders by id. Yield the environment that sends a process here, and the list of its requests."""
+def stand_in(repositories, home, private=None):
+    """Serve folders by id. Yield the environment that sends a process here, and the list of its requests.
+
+    Uploads are added to `repositories`, and `private` tells by id which are.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repositories, server.requests = repositories, []
+        server.private, server.blobs, server.home = {} if private is None else private, {}, home
+        server.address = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(home / "hub-home")}
+        settings = {"HF_ENDPOINT": server.address, "HF_TOKEN": TOKEN, "HF_HOME": str(home / "hub-home")}
         switches = {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
         try:
             yield os.environ | settings | switches | {"HF_HUB_OFFLINE": "0", "NO_PROXY": "127.0.0.1"}, server.requests

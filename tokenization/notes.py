@@ -54,6 +54,10 @@ class Notes:
             tempo=np.full(count, 120.0),
         )
 
+    def listing(self) -> Ints:
+        """Return the rows in the order in which answers list notes: by onset, pitch, end, velocity and track."""
+        return np.lexsort((self.track, self.velocity, self.end, self.pitch, self.onset))
+
     def __len__(self) -> int:
         return len(self.onset)
 

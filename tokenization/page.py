@@ -126,14 +126,23 @@ class Page:
 
     def write(self, ids: Ints, given: int, names: Sequence[str]) -> tuple[bytes, list[dict[str, Any]]]:
         """Return the file with the rows of `ids` after the first `given`, and a record of each new note."""
+        midi, new = self.voices.add(self._placed(ids, given), names, self.events)
+        return midi, self._records(new)
+
+    def sketch(self, ids: Ints, given: int) -> list[dict[str, Any]]:
+        """Return the records alone, which is quick. Writing may yet shorten or drop a note whose key is held."""
+        return self._records(self._placed(ids, given))
+
+    def _placed(self, ids: Ints, given: int) -> Ints:
         real = np.flatnonzero(ids[given:, 0]) + given
         value = dict(zip(FIELD_VALUES, ids[real].T - FIRST_VALUE, strict=True))
         step = onset_steps(ids)[real]
         onset, end = self.clock.ticks(step), self.clock.ticks(step + DURATIONS[value["duration"]])
-        new = np.stack([onset, end, value["pitch"], value["velocity"], value["instrument"]])
-        midi, new = self.voices.add(new, names, self.events)
+        return np.stack([onset, end, value["pitch"], value["velocity"], value["instrument"]])
+
+    def _records(self, new: Ints) -> list[dict[str, Any]]:
         times = [self.clock.timeline.seconds(ticks)[0].round(6).tolist() for ticks in new[:2]]
-        return midi, [
+        return [
             {"start": start, "end": end, "pitch": pitch, "velocity": velocity, "program": None if on == DRUMS else on}
             for start, end, pitch, velocity, on in zip(*times, *new[2:].tolist(), strict=True)
         ]

@@ -23,7 +23,9 @@ def fit_pulse(notes: Notes) -> Notes | None:
         return None
     period, phase = found
     place = np.rint((heard.onset - phase) / period).astype(np.int64)
-    accents = np.bincount(place - place.min(), np.sqrt(np.minimum(heard.end - heard.onset, 2) + 0.05)).astype(np.float64)
+    accents = np.bincount(place - place.min(), np.sqrt(np.minimum(heard.end - heard.onset, 2) + 0.05)).astype(
+        np.float64
+    )
     division, beats = _find_metre(accents, period)
     line = place.min() + _find_bar_line(accents, division, beats)
 

@@ -24,7 +24,7 @@ class Voices:
         self.chunks = chunks
         self.tracks, found = find_notes(chunks, len(notes))
         self.onset, self.pitch, self.end, _, self.track, self.channel = np.array(found, np.int64).reshape(-1, 8).T[:6]
-        instrument = notes.instrument[np.lexsort((notes.track, notes.velocity, notes.end, notes.pitch, notes.onset))]
+        instrument = notes.instrument[notes.listing()]
         on_channel: dict[int, list[Event]] = defaultdict(list)
         for event in (event for events in self.tracks for event in events if 0xA0 <= event[1][0] < SYSTEM):
             on_channel[event[1][0] & 0x0F].append(event)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from datasets import Dataset, Features, List, Value
 
 from hub_cards.dataset_card import DATASET_FORMAT, dataset_card
 from hub_cards.loading import CARD
+from hub_cards.staging import refuse_existing, staging
 from tokenization.reading import read_bytes, read_notes
 
 from .beats import find_beat_file, read_beats
@@ -61,15 +61,12 @@ def build_dataset(folder: str | os.PathLike[str], output: str | os.PathLike[str]
     earlier = [path for split in SPLITS for path in output.glob(f"data/{split}-*.parquet")]
     if output.exists() and output.samefile(folder):
         raise ValueError(f"{output} is the folder of MIDI files; choose another for the dataset")
-    if not force and (taken := [*earlier, *filter(os.path.lexists, (output / n for n in (CARD, MARK, LEFT_OUT)))]):
-        raise FileExistsError(f"{taken[0]} exists; use --force to replace it")
+    refuse_existing([*earlier, *(output / name for name in (CARD, MARK, LEFT_OUT))], force)
     rows, left_out = _choose_rows(folder)
     counts = Counter(row["split"] for row in rows)
     splits = {split: counts[split] for split in SPLITS if counts[split]}
 
-    (output / "data").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output, prefix=".build-") as temporary:
-        staged = Path(temporary)
+    with staging(output) as staged:
         (staged / "data").mkdir()
         schema = pa.schema(_COLUMNS | {name: pa.string() for name in rows[0] if name not in _COLUMNS})
         for split in splits:
@@ -83,10 +80,10 @@ def build_dataset(folder: str | os.PathLike[str], output: str | os.PathLike[str]
         (staged / CARD).write_text(card, encoding="utf-8", errors="backslashreplace")
         (staged / LEFT_OUT).write_text(json.dumps(left_out, indent=1) + "\n", encoding="utf-8")
         (staged / MARK).write_text(json.dumps({"format_version": DATASET_FORMAT}) + "\n", encoding="utf-8")
-        for path in earlier:
+        written = {path.name for path in staged.glob("data/*")}
+    for path in earlier:
+        if path.name not in written:
             path.unlink()
-        for path in [*staged.glob("data/*"), staged / CARD, staged / LEFT_OUT, staged / MARK]:
-            path.replace(output / path.relative_to(staged))
     return Built(splits, left_out)
 
 

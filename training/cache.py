@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from huggingface_hub.constants import HF_HOME
@@ -15,17 +16,23 @@ from torch import nn
 Halves = NDArray[np.float16]
 
 
+def fingerprint(model: nn.Module, release: str = "") -> str:
+    """Tell a model from any other by its weights."""
+    weights = hashlib.sha256(release.encode())
+    for weight in model.state_dict().values():
+        weights.update(weight.cpu().half().numpy().tobytes())
+    return weights.hexdigest()[:16]
+
+
 class ArrayCache:
     """One file of fp16 arrays under `$HF_HOME/midibert`, for one purpose, one model and one release."""
 
     def __init__(self, purpose: str, model: nn.Module) -> None:
-        weights = hashlib.sha256(version("midibert").encode())
-        for weight in model.state_dict().values():
-            weights.update(weight.cpu().half().numpy().tobytes())
-        self.path = Path(HF_HOME, "midibert", f"{purpose}-{weights.hexdigest()[:16]}.sqlite")
+        self.path = Path(HF_HOME, "midibert", f"{purpose}-{fingerprint(model, version('midibert'))}.sqlite")
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.turn = Lock()
         with self._plain_errors():
-            self.store = sqlite3.connect(self.path, timeout=60, isolation_level=None)
+            self.store = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
             self.store.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 "CREATE TABLE IF NOT EXISTS arrays (key BLOB PRIMARY KEY, array BLOB NOT NULL)"
@@ -45,7 +52,8 @@ class ArrayCache:
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         try:
-            yield
+            with self.turn:
+                yield
         except sqlite3.DatabaseError as error:
             raise OSError(f"the cache {self.path}, which may be deleted, cannot be used: {error}") from error
 

@@ -1,5 +1,6 @@
 """Everything that a run needs to go on, in one file that a kill cannot spoil."""
 
+import io
 import json
 import os
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 from torch import Tensor, nn
+
+from hub_cards.staging import staging
 
 CHECKPOINT = "checkpoint.pt"
 
@@ -33,14 +36,13 @@ class Progress:
         """Write the checkpoint beside the last one, and put it in its place only when it is whole on disk."""
         scaler = accelerator.scaler.state_dict() if accelerator.scaler else None
         state = {**vars(self), "model": model.state_dict(), "optimizer": optimizer.state_dict(), "scaler": scaler}
-        partial = folder / f"{CHECKPOINT}.partial"
-        with partial.open("wb") as file:
-            torch.save(state, file)
+        torch.save(state, saved := io.BytesIO())  # torch itself would hide that a disk is full
+        with staging(folder) as staged, (staged / CHECKPOINT).open("wb") as file:
+            file.write(saved.getbuffer())
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(folder / CHECKPOINT)
-        if self.records:
-            (folder / "log.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in self.records), encoding="utf-8")
+            if self.records:
+                (staged / "log.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in self.records), encoding="utf-8")
 
     @classmethod
     def resume(

@@ -16,6 +16,7 @@ from modeling_midibert.configuration_midibert import PieceTask
 from modeling_midibert.piece_head import PieceHead
 
 from .loop import train
+from .mixing import draw_by_weight
 from .pooling import CropsTask, crop, pool_takes, standardise
 from .recipe import Schedule
 from .takes import Heard
@@ -34,7 +35,7 @@ class LabelledCrops(CropsTask):
 
     def example(self, index: int, rng: Generator) -> dict[str, Any]:
         """Crop a take."""
-        piece = self.pieces[self.edges.searchsorted(rng.random() * self.edges[-1])]
+        piece = self.pieces[draw_by_weight(self.edges, rng)]
         passages, notes = crop(piece.takes, rng)
         return {"passages": passages, "notes": notes, "labels": piece.label}
 

@@ -73,8 +73,7 @@ def score_accompaniments(pipeline: Any, name: str, source: str, split: str) -> I
     rows = []
     for seed, (piece, midi, start) in enumerate(_prompts([source], split, lambda p: p.notes[named_melody(p)])):
         notes, lead = piece.notes, named_melody(piece)
-        order = np.lexsort((notes.track, notes.velocity, notes.end, notes.pitch, notes.onset))
-        alone = regroup_notes(midi, [0 if own else None for own in lead[order]], ["Melody"])
+        alone = regroup_notes(midi, [0 if own else None for own in lead[notes.listing()]], ["Melody"])
         melody, real = _passage(notes[lead], start), _passage(notes[~lead], start - 2, SECONDS + 2, start)
         band, counts = np.unique(real.instrument, return_counts=True)
         instruments = band[np.argsort(-counts)[:_MOST_PARTS]].tolist() or None

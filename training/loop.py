@@ -57,7 +57,8 @@ def train(
             accelerator.clip_grad_norm_(wrapped.parameters(), 1.0)
             for group in optimizer.param_groups:
                 group["lr"] = schedule.rate(progress.step)
-            optimizer.step()
+            with accelerator.autocast():
+                optimizer.step()
             optimizer.zero_grad()
             totals.append(perf_counter() - began)
             progress.step += 1

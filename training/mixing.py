@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.random import Generator
 
+from tokenization.notes import Floats
+
 from .corpora import Corpus, Piece
 from .sources import Sources
 
@@ -18,6 +20,11 @@ def choose_shares(sources: Sources, shares: Mapping[str, float]) -> dict[str, fl
     if not chosen:
         raise ValueError("the recipe gives every corpus a share of 0")
     return {name: share / sum(chosen.values()) for name, share in chosen.items()}
+
+
+def draw_by_weight(totals: Floats, rng: Generator) -> int:
+    """Return an index, given the running totals of the weights."""
+    return int(totals.searchsorted(rng.random() * totals[-1]))
 
 
 class Mixture:
@@ -35,5 +42,4 @@ class Mixture:
     def draw(self, index: int, rng: Generator) -> Piece:
         """Return the piece for example `index`."""
         which = self.corpus_of(index)
-        weights = self.weights[which]
-        return self.corpora[which][int(weights.searchsorted(rng.random() * weights[-1]))]
+        return self.corpora[which][draw_by_weight(self.weights[which], rng)]

@@ -1,7 +1,6 @@
 """Train a model on a user's own files in minutes, and say honestly how good it is."""
 
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ from hub_cards import find_model, load_pipeline, save_model
 from hub_cards.loading import CARD, EXTRA_FILES, MODEL_FILES, Name, pipeline_name, read_config
 from hub_cards.markdown import escape
 from hub_cards.results import RESULTS, Result, classes_table, dump_results, results_table
+from hub_cards.staging import refuse_existing, staging
 from modeling_midibert import MidiBertPaperConfig
 from modeling_midibert.modeling_midibert import MidiBertModel
 
@@ -46,17 +46,14 @@ def finetune(
     If `start` is a generator, it is adapted to the pieces.
     """
     output = Path(output)
-    if not force and (taken := [name for name in _WRITTEN if os.path.lexists(output / name)]):
-        raise FileExistsError(f"{output / taken[0]} exists; use --force to replace it")
+    refuse_existing([output / name for name in _WRITTEN], force)
     for folder in (Path(data), find_model(start)):
         if output.exists() and folder.exists() and output.samefile(folder):
             raise ValueError(f"{output} is an input; choose another folder for the model")
     if isinstance(config := read_config(start), MidiBertPaperConfig):
         raise ValueError(f"{start} is one of the papers' models, which training/finetune.py trains by their recipes")
     sources = name_sources([os.fspath(data)])
-    output.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output, prefix=".training-") as temporary:
-        staged = Path(temporary)
+    with staging(output, only=_WRITTEN) as staged:
         if pipeline_name(config) == "midi-generation":
             results = _adapt_generator(sources, staged, start, steps)
         elif tracks is None and _has_labels(sources):
@@ -65,9 +62,6 @@ def finetune(
             results = _label_notes(sources, staged, tracks or (), start, steps)
         (staged / RESULTS).write_text(dump_results(results), encoding="utf-8")
         (staged / CARD).write_text(_card(results, Path(start).name, list(sources)), encoding="utf-8")
-        for name in _WRITTEN:
-            if (staged / name).exists():
-                (staged / name).replace(output / name)
     return results
 
 

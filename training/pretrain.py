@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from accelerate import PartialState
+from accelerate import Accelerator
 
+from training.ending import one_line
 from training.recipe import read_recipe
 from training.running import run_recipe, script_parser
 from training.sizes import resize
@@ -25,15 +26,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     trial = not args.data and not Path("data").is_dir() and _EXAMPLES.is_dir()
     if trial:
-        PartialState().print("There is no folder `data`, so this is a short trial on the examples. See --data.")
-    try:
+        Accelerator().print("There is no folder `data`, so this is a short trial on the examples. See --data.")
+    with one_line(parser):
         recipe = read_recipe(args.recipe, args.set, args.start, defaults=_TRIAL if trial else ())
         recipe = resize(recipe, args.size) if args.size is not None else recipe
         recipe = replace(recipe, data=recipe.data | {"streaming": True}) if args.stream else recipe
         output = args.output or Path("runs") / (Path(args.recipe).stem + "-trial" * trial)
         run_recipe(recipe, name_sources(args.data or [str(_EXAMPLES) if trial else "data"]), output, args.tracker)
-    except (OSError, ValueError) as error:
-        parser.exit(1, f"{parser.prog}: {error}\n")
 
 
 if __name__ == "__main__":

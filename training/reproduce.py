@@ -2,7 +2,7 @@
 
 import json
 import re
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from hub_cards.loading import find_model
 from hub_cards.markdown import table
 from hub_cards.results import RESULTS, read_results
+from training.ending import one_line
 from training.evaluation import evaluate_model
 from training.experiments import Row, Run, rows
 from training.paper_scores import BASELINES
@@ -79,10 +80,19 @@ def _figure(figure: dict[str, float]) -> str:
     return f"{figure['value']:.3f} ({figure['low']:.2f}-{figure['high']:.2f})"
 
 
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise ArgumentTypeError(error) from None
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the script."""
     parser = ArgumentParser(description=f"{__doc__} Run it again to resume.")
-    parser.add_argument("--only", default="", metavar="PATTERN", help="a regular expression for the runs' names")
+    parser.add_argument(
+        "--only", type=_pattern, default="", metavar="PATTERN", help="a regular expression for the runs' names"
+    )
     parser.add_argument("--list", action="store_true", help="name the runs that are still to do, and start none")
     parser.add_argument("--full", action="store_true", help="do not scale BERT and GPT-2 down; this needs a GPU")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as train.epochs=2")
@@ -94,10 +104,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     def stored() -> Figures:
         return dict(json.loads(args.figures.read_bytes())) if args.figures.exists() else {}
 
-    try:
+    with one_line(parser):
         for run in dict.fromkeys(run for row in rows() for run in (row.paper, row.grouped) if run):
             done = stored().get(run.name)
-            if not re.search(args.only, run.name) or (done and not (args.full and done["scaled_down"])):
+            if not args.only.search(run.name) or (done and not (args.full and done["scaled_down"])):
                 continue
             print(run.name, flush=True)
             if not args.list:
@@ -108,10 +118,8 @@ def main(argv: Sequence[str] | None = None) -> None:
                     for name, own in sorted((stored() | {run.name: figures}).items())
                 )
                 args.figures.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-        if args.figures == FIGURES:
+        if args.figures == FIGURES and not args.list:
             PAGE.write_text(refreshed(PAGE.read_text(encoding="utf-8"), stored()), encoding="utf-8")
-    except (OSError, ValueError, re.error) as error:
-        parser.exit(1, f"{parser.prog}: {error}\n")
 
 
 if __name__ == "__main__":

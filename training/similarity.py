@@ -22,6 +22,7 @@ from . import augment
 from .corpora import Corpus, Piece
 from .loop import train
 from .metrics import mean_by_group
+from .mixing import draw_by_weight
 from .pieces import labelled_pieces
 from .pooling import CropsTask, crop, standardise
 from .recipe import Schedule
@@ -44,7 +45,7 @@ class PairsTask(CropsTask):
 
     def example(self, index: int, rng: Generator) -> dict[str, Any]:
         """Crop two takes."""
-        song = int(self.weights.searchsorted(rng.random() * self.weights[-1]))
+        song = draw_by_weight(self.weights, rng)
         versions = [self.songs[song][at] for at in rng.integers(len(self.songs[song]), size=2)]
         passages, notes = zip(*(crop(version.takes, rng) for version in versions), strict=True)
         return {"passages": torch.stack(passages), "notes": torch.stack(notes), "labels": song}

@@ -53,8 +53,7 @@ def open_dataset(source: str, streaming: bool = False) -> Any:
     else:
         if (folder / MARK).exists() and json.loads((folder / MARK).read_bytes())["format_version"] > DATASET_FORMAT:
             raise ValueError(f"{source} has a later format; upgrade MidiBERT to open it")
-        built = folder if _is_built(folder) else cached_build(folder)
-        splits = datasets.load_dataset(str(built.resolve()), streaming=streaming)
+        splits = datasets.load_dataset(str(built_folder(folder).resolve()), streaming=streaming)
     if any(split.features and split.features.get("midi") != datasets.Value("binary") for split in splits.values()):
         raise ValueError(f"{source} has no column `midi` with the bytes of MIDI files")
     return splits
@@ -66,6 +65,11 @@ def files_left_out(source: str) -> dict[str, str]:
     return (
         json.loads((cached_build(folder) / LEFT_OUT).read_bytes()) if folder.is_dir() and not _is_built(folder) else {}
     )
+
+
+def built_folder(folder: Path) -> Path:
+    """Return a dataset's own folder, or for a folder of MIDI files the dataset that is built from it."""
+    return folder if _is_built(folder) else cached_build(folder)
 
 
 def cached_build(folder: Path) -> Path:

@@ -10,7 +10,7 @@ from hub_cards import load_pipeline
 from modeling_midibert.pipeline_classification import RESERVED
 
 from ..jobs import FileJob
-from ..report import Result, printable, report
+from ..report import Result, printable
 
 _SHOWN = 3  # labels
 _FAMILIES = (
@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
     answer = partial(
         pipeline, tasks=args.task, timeline=args.timeline or bool(args.plot), by_instrument=args.by_instrument
     )
-    return report(job.inputs, partial(job.do, answer=answer, draw=_draw), _describe, args.json)
+    return job.run(answer, _describe, _draw)
 
 
 def _draw(result: Result, title: str) -> Any:

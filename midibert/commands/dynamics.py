@@ -1,13 +1,12 @@
 """`midibert dynamics`."""
 
 from argparse import Namespace
-from functools import partial
 from statistics import fmean
 
 from hub_cards import load_pipeline
 
 from ..jobs import FileJob, draw_roll
-from ..report import Result, Table, report
+from ..report import Result, Table
 from ..velocities import set_velocities
 
 
@@ -23,5 +22,9 @@ def run(args: Namespace) -> int:
     def edit(data: bytes, result: Result) -> bytes:
         return set_velocities(data, result["notes"])
 
-    work = partial(job.do, answer=lambda data: {"notes": pipeline(data)}, draw=draw_roll, edit=edit)
-    return report(job.inputs, work, Table(["notes", "softest", "mean", "loudest"], summarise), args.json)
+    return job.run(
+        lambda data: {"notes": pipeline(data)},
+        Table(["notes", "softest", "mean", "loudest"], summarise),
+        draw_roll,
+        edit,
+    )

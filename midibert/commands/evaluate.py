@@ -11,6 +11,7 @@ from training.sources import name_sources
 from ..charts import draw_confusion
 from ..files import Outputs
 from ..jobs import picture
+from ..ratings import score_ratings
 from ..report import printable
 
 _PAGE = "results.md"
@@ -22,7 +23,11 @@ def run(args: Namespace) -> int:
     for name in (RESULTS, _PAGE) if args.output else ():
         outputs.check(folder / name)
     results = []
-    for result in evaluate_model(args.name, name_sources(args.data), args.split, args.task or (), args.device):
+    for result in (
+        score_ratings(args.ratings, args.name)
+        if args.ratings
+        else evaluate_model(args.name, name_sources(args.data), args.split, args.task or (), args.device)
+    ):
         results.append(result)
         figures = "; ".join(filter(None, [headline(result), beside(result)]))
         print(printable(f"{result.task}, {result.protocol} protocol, {result.measure}: {figures}"), flush=True)

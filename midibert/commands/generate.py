@@ -2,15 +2,13 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 from hub_cards import load_pipeline
-from modeling_midibert.instruments import NAMES
-from tokenization.notes import DRUMS
-from tokenization.reading import read_bytes, read_notes
+from tokenization.reading import read_bytes
 from training.finding import Input
 
 from ..jobs import FileJob, draw_roll, picture
+from ..listing import instrument_name, list_notes
 from ..report import Result, printable, report
 
 _CONTROLS = ("seconds", "start", "accompany", "variations", "seed", "genre", "instruments", "bpm", "metre")
@@ -31,7 +29,9 @@ def run(args: Namespace) -> int:
             if "output" in own:
                 job.outputs.write(own["output"], variation["midi"])
             if "plot" in own:
-                figure = draw_roll({"notes": _labelled(variation)}, printable(own["plot"].stem))
+                figure = draw_roll(
+                    {"notes": list_notes(variation["midi"], variation["notes"])}, printable(own["plot"].stem)
+                )
                 job.outputs.write(own["plot"], picture(figure, own["plot"].suffix[1:]))
         answers = [
             {"notes": v["notes"]} | {kind: str(path) for kind, path in own.items()}
@@ -46,28 +46,13 @@ def run(args: Namespace) -> int:
     return report([nothing], lambda _: result, _describe, args.json)
 
 
-def _name(note: dict[str, Any]) -> str:
-    return NAMES[DRUMS if note["program"] is None else note["program"]]
-
-
-def _labelled(variation: Result) -> list[dict[str, Any]]:
-    """Return every note of a variation: the new ones by instrument, the others as the prompt."""
-    notes, names = read_notes(variation["midi"]), {(n["start"], n["pitch"]): _name(n) for n in variation["notes"]}
-    return [
-        {"start": start, "end": end, "pitch": pitch, "label": names.get((start, pitch), "prompt")}
-        for start, end, pitch in zip(
-            notes.onset.round(6).tolist(), notes.end.tolist(), notes.pitch.tolist(), strict=True
-        )
-    ]
-
-
 def _describe(result: Result, name: str) -> str:
     lines = []
     for variation in result["variations"]:
         notes = variation["notes"]
         written = ", ".join(printable(variation[key]) for key in ("output", "plot") if key in variation)
         length = max((note["end"] for note in notes), default=0) - min((note["start"] for note in notes), default=0)
-        band = ", ".join(sorted({*map(_name, notes)}))
+        band = ", ".join(sorted({*map(instrument_name, notes)}))
         about = f"{len(notes):,} new notes in {length:.0f} s, seed {result['seed']}, for {band}"
         lines.append(f"{name}: " * bool(name) + about + (f" -> {written}" if written else " (add -o to save them)"))
     return "\n".join(lines)

@@ -2,13 +2,12 @@
 
 from argparse import Namespace
 from collections import Counter
-from functools import partial
 
 from hub_cards import load_pipeline
 
 from ..jobs import FileJob, draw_roll
 from ..parts import split_parts
-from ..report import Result, Table, report
+from ..report import Result, Table
 
 
 def run(args: Namespace) -> int:
@@ -26,5 +25,4 @@ def run(args: Namespace) -> int:
     def edit(data: bytes, result: Result) -> bytes:
         return split_parts(data, result["notes"], args.only, labels)
 
-    work = partial(job.do, answer=lambda data: {"notes": pipeline(data)}, draw=draw_roll, edit=edit)
-    return report(job.inputs, work, Table(["notes", *labels], summarise), args.json)
+    return job.run(lambda data: {"notes": pipeline(data)}, Table(["notes", *labels], summarise), draw_roll, edit)

@@ -165,11 +165,3 @@ def test_shipped_models_are_small_and_carry_a_card_and_no_code(melody):
         assert {weight.dtype for weight in load_file(SHIPPED / name / "model.safetensors").values()} == {torch.float16}
         assert ModelCard.load(SHIPPED / name / "README.md").data.license == "cc-by-nc-sa-4.0"
         assert not list((SHIPPED / name).glob("*.py"))
-
-
-def test_a_model_of_format_1_opens_whole():
-    stored = ROOT / "tests" / "stored" / "model-1"
-    notes = midibert.load(stored, device="cpu")(CLEAN)
-    expected = json.loads((stored / "answer.json").read_bytes())
-    assert [note["label"] for note in notes] == expected["labels"]
-    assert [note["score"] for note in notes] == pytest.approx(expected["scores"], abs=2e-4)

@@ -1,6 +1,4 @@
 import json
-import os
-import socket
 import subprocess
 import sys
 
@@ -9,6 +7,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.commands.config.config_args import load_config_from_file
 from hub import stand_in
+from launching import CONFIGS, launch, linux, two_processes
 from support import ROOT
 from transformers import AutoModelForMaskedLM
 
@@ -20,7 +19,6 @@ from training.recipe import Recipe, Schedule, read_recipe
 from training.running import start_model
 from training.sizes import resize
 
-CONFIGS = ROOT / "training" / "accelerate"
 TINY = {
     "hidden_size": 32,
     "intermediate_size": 64,
@@ -34,30 +32,6 @@ SHORT = [
     "--set=train.batch_size=4",
     "--set=data.notes=128",
 ]
-linux = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-
-
-def launch(options, *arguments, environment=os.environ, cwd=ROOT):
-    command = [
-        sys.executable,
-        "-m",
-        "accelerate.commands.launch",
-        *options,
-        ROOT / "training" / "pretrain.py",
-        *arguments,
-    ]
-    environment = environment | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def two_processes():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    settings = ["--num_processes=2", "--mixed_precision=no", f"--main_process_port={port}"]
-    return [f"--config_file={CONFIGS / 'several-gpus.yaml'}", *settings]
 
 
 def last_record(folder):

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from accelerate import Accelerator
 from support import CLEAN
 from transformers import AutoModelForCausalLM
 
@@ -10,7 +11,7 @@ from hub_cards.loading import load_model
 from modeling_midibert import MidiBertPaperConfig
 from modeling_midibert.modeling_papers import MidiBertPaperForMaskedLM, MidiBertPaperModel
 from tokenization import MidiBertTokenizer
-from training import reproduce
+from training import loop, reproduce
 from training.experiments import rows
 from training.finetune import main as finetune
 from training.paper_scores import BASELINES
@@ -53,6 +54,20 @@ def test_midibert_is_bert_base_without_the_weights_that_it_never_uses():
         model = start_model(MidiBertPaperModel, (), read_recipe("chou-pretrain"))
     unused = (30_522 + 512 + 2) * 768 + 768 * 769  # English words, absolute positions, token types; the pooler
     assert model.num_parameters() + unused == 111_100_160  # what transformers 4 counts for the authors' layout
+
+
+@pytest.mark.parametrize("name", ["chou-pretrain", "gpt2-pretrain"])
+def test_the_full_size_models_take_steps(name, classes):
+    recipe = read_recipe(name, ["train.steps=2", "train.epochs=0", "train.batch_size=1", "train.warmup_steps=1"])
+    task = TASKS[recipe.task](name_sources([str(classes)]), window=128)
+    torch.manual_seed(0)
+    model = start_model(task.model_class, (), recipe)
+    task.adopt(model.config)
+    task.validation = [task.windows["validation"][:1]]
+    before = loop.validate(model, task, Accelerator())["held_out_loss"]
+    [record] = loop.train(model, task, recipe.train, None, Accelerator())
+    assert model.num_parameters() > {"chou-pretrain": 85e6, "gpt2-pretrain": 25e6}[name]
+    assert record["held_out_loss"] < before
 
 
 def test_the_recipes_hold_the_papers_settings():

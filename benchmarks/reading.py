@@ -1,0 +1,57 @@
+"""The jobs that read music, through every interface, beside BERT-base."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from gradio_client import Client, handle_file
+from inputs import Input
+from timing import bert_rate, each, fastest, header, import_seconds, matrix_rate, operations, row, run_python
+
+import midibert
+
+JOBS = {"melody": "melody", "dynamics": "dynamics", "classify": "classifier", "similar": "similarity"}
+_COUNTED = 5  # files of a folder, whose operations stand for all
+
+
+def time_reading(inputs: Sequence[Input], jobs: Sequence[str], space: str | None) -> None:
+    """Print how many times as fast as BERT-base each job is, from file to answer."""
+    interfaces = ["Bare model", "Pipeline", "Command, after imports", "Space"]
+    header("Job", "Input", *interfaces, "Share of matrix rate", "Command against imports", "Its peak, GB")
+    client = space and Client(space, verbose=False, download_files=False)
+    for own in inputs:
+        peer = own.notes / bert_rate()
+        for job in jobs:
+            pipeline = midibert.load(JOBS[job], "cpu")
+            ways = [partial(each, partial(_bare, pipeline), own.files), partial(pipeline, own.files)]
+            if client and job != "similar":
+                ways.append(partial(each, partial(_ask, client, job), own.files))
+            bare, piped, *served = fastest(*ways, rounds=3 if own.notes < 20_000 else 1)
+            whole, peak = _command(job, own)
+
+            counted = own.files[:_COUNTED]
+            work = operations(partial(each, pipeline, counted)) / sum(len(midibert.read_notes(f)) for f in counted)
+            after = f"{peer / (whole - import_seconds()):.0f}" if own.notes >= 20_000 else ""
+            ratios = [f"{peer / bare:.0f}", f"{peer / piped:.0f}", after, f"{peer / served[0]:.0f}" if served else ""]
+            share = work * own.notes / piped / matrix_rate()
+            row([job, own.name, *ratios, f"{share:.0%}", f"{whole / import_seconds():.2f}", f"{peak:.2f}"])
+
+
+@torch.inference_mode()
+def _bare(pipeline: Any, path: Path) -> None:
+    pipeline.model(**pipeline.tokenizer(path, return_tensors="pt"))
+
+
+def _ask(client: Any, job: str, path: Path) -> None:
+    client.predict(handle_file(path), api_name=f"/{job}")
+
+
+def _command(job: str, own: Input) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["HF_HOME"] = home  # an empty cache
+        files = [own.files[0], "--in", own.path] if job == "similar" else [own.path]
+        return run_python("-m", "midibert", job, "--device=cpu", "--json", *files)

@@ -1,0 +1,42 @@
+"""A second search of a library, and building a dataset of it."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import miditok
+from inputs import Input
+from timing import each, fastest, header, import_seconds, row, run_python
+
+import midibert
+
+
+def time_search(folders: Sequence[Input]) -> None:
+    """Print a table. The peer only reads and hashes the files, as any search by content must."""
+    header("Library", "Second search, s", "Against reading and hashing")
+    pipeline = midibert.load("similarity", "cpu")
+
+    def search(own: Input) -> None:
+        midibert.Library(own.path, pipeline).search(own.files[0])
+
+    for own in folders:
+        search(own)
+        ours, peer = fastest(partial(search, own), partial(each, _digest, own.files))
+        row([own.name, f"{ours:.2f}", f"{ours / peer:.1f} times as long"])
+
+
+def _digest(path: Path) -> None:
+    hashlib.sha256(path.read_bytes())
+
+
+def time_dataset(folders: Sequence[Input]) -> None:
+    """Print a table. The peer only tokenizes; ours also finds copies and versions, deals splits and writes."""
+    header("Building a dataset", "Python, s", "Times MidiTok", "Command, after imports, s", "Its peak, GB")
+    for own in folders:
+        with tempfile.TemporaryDirectory() as output:
+            build = partial(midibert.build_dataset, own.path, output, force=True)
+            ours, peer = fastest(build, partial(each, miditok.REMI(), own.files), rounds=1)
+            whole, peak = run_python("-m", "midibert", "dataset", own.path, "-o", output, "--force")
+        row([own.name, f"{ours:.1f}", f"{peer / ours:.1f}", f"{whole - import_seconds():.1f}", f"{peak:.2f}"])

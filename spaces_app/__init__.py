@@ -1,0 +1,1 @@
+"""The Gradio Space. It shows what the pipelines answer, and holds no music logic."""

@@ -1,0 +1,81 @@
+"""Answers as HTML. Every name is escaped here."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+from midibert.emotion import CORNERS, valence_and_arousal
+
+from .pieces import clock
+
+Ranking = Sequence[Mapping[str, Any]]
+_ORANGE, _BLUE = "#f0601d", "#1e90dc"
+_TINTS = ("#f5b800", "#e5484d", "#3e63dd", "#1fa774")  # of the corners
+_MOST_LABELS, _MOST_POINTS = 8, 120
+
+
+def card(title: str, body: str, remark: str = "", kind: str = "") -> str:
+    """Frame some HTML."""
+    return f'<section class="card {kind}"><h3>{escape(title)}</h3>{body}{quiet(remark)}</section>'
+
+
+def quiet(text: str) -> str:
+    """Return a remark."""
+    return f'<p class="quiet">{escape(text)}</p>' if text else ""
+
+
+def bar(label: str, share: float, figure: str, more: str = "") -> str:
+    """Return a row with a bar that is filled to a share."""
+    track = f'<span class="track"><i style="width:{max(share, 0):.1%}"></i></span>'
+    return f'<div class="chance"><span>{escape(label)}</span>{track}<span>{figure}</span>{more}</div>'
+
+
+def classification(answer: Mapping[str, Any]) -> str:
+    """Show the answer of `midi-classification`, which has a timeline."""
+    cards, courses = [], []
+    for task, passages in answer["timeline"].items():
+        bars = "".join(bar(own["label"], own["score"], f"{own['score']:.0%}") for own in answer[task][:_MOST_LABELS])
+        doubt = answer["doubts"].get(task)
+        cards.append(card(task.replace("-", " "), bars, f"In doubt: {doubt}." if doubt else ""))
+        if {own["label"] for own in answer[task]} == CORNERS.keys():
+            passages = passages[:: len(passages) // _MOST_POINTS + 1]
+            points = [valence_and_arousal(passage["labels"]) for passage in passages]
+            remark = "The dot is the whole piece, and the line is its course."
+            courses.append(card("Valence and arousal", _plane(valence_and_arousal(answer[task]), points), remark))
+            courses.append(card("Emotion through the piece", _course(passages, points), kind="wide"))
+    skipped = (quiet(f"No {task.replace('-', ' ')}: {reason}.") for task, reason in answer["skipped"].items())
+    return "".join(f'<div class="cards">{"".join(own)}</div>' for own in (cards, courses) if own) + "".join(skipped)
+
+
+def _plane(whole: tuple[float, float], points: Sequence[tuple[float, float]]) -> str:
+    corners = "".join(
+        f'<rect x="{min(100 * x, 0)}" y="{min(-100 * y, 0)}" width="100" height="100" fill="{tint}" opacity=".15"/>'
+        f'<text x="{50 * x}" y="{4 - 50 * y}" text-anchor="middle">{label.split()[1]}</text>'
+        for (label, (x, y)), tint in zip(CORNERS.items(), _TINTS, strict=True)
+    )
+    line = " ".join(f"{94 * x:.1f},{-94 * y:.1f}" for x, y in points)
+    return f"""<svg class="plane" viewBox="-118 -102 220 220" role="img"
+        aria-label="Valence {whole[0]:.2f}, arousal {whole[1]:.2f}">{corners}
+      <text y="115" text-anchor="middle">negative ← valence → positive</text>
+      <text y="-107" text-anchor="middle" transform="rotate(-90)">low ← arousal → high</text>
+      <polyline points="{line}" fill="none" stroke="{_ORANGE}" stroke-width="1.5" stroke-linejoin="round"/>
+      <circle cx="{94 * whole[0]:.1f}" cy="{-94 * whole[1]:.1f}" r="6" fill="{_ORANGE}" stroke="white"/></svg>"""
+
+
+def _course(passages: Ranking, points: Sequence[tuple[float, float]]) -> str:
+    length = max(passages[-1]["end"], 1)
+    places = [0, *(50 * (passage["start"] + passage["end"]) / length for passage in passages), 100]
+    points, lines = [points[0], *points, points[-1]], ""
+    for axis, colour in enumerate((_ORANGE, _BLUE)):
+        line = " ".join(f"{x:.2f},{-point[axis]:.3f}" for x, point in zip(places, points, strict=True))
+        lines += f'<polyline points="{line}" stroke="{colour}" vector-effect="non-scaling-stroke"/>'
+    times = "".join(
+        f'<text x="{25 * at}%" y="266" text-anchor="{anchor}">{clock(length * at / 4)}</text>'
+        for at, anchor in enumerate(("start", "middle", "middle", "middle", "end"))
+    )
+    return f"""<svg height="270" role="img" aria-label="Valence and arousal over time">
+      <text y="10"><tspan fill="{_ORANGE}">positive</tspan>, <tspan fill="{_BLUE}">energetic</tspan></text>
+      <text y="248"><tspan fill="{_ORANGE}">negative</tspan>, <tspan fill="{_BLUE}">restful</tspan></text>
+      <line class="rule" x2="100%" y1="125" y2="125"/>{times}
+      <svg y="17" height="216" viewBox="0 -1 100 2" preserveAspectRatio="none">
+        <g fill="none" stroke-width="2.5" stroke-linejoin="round">{lines}</g></svg></svg>"""

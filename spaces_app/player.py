@@ -1,0 +1,64 @@
+"""The piano roll that plays: its component, and what it is given to show. `player.js` is the other half."""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from midibert.sound import render
+
+from .pieces import MOST_BYTES
+
+Notes = Sequence[Mapping[str, Any]]
+_HERE = Path(__file__).parent
+_PASSAGE = 8  # seconds of sound that are fetched at a time
+
+
+def player(name: str) -> gr.HTML:
+    """Return a player. Its buttons' events have the `action`, the `version` that shows, and the view's `key`.
+
+    The event is `apply` for the action "continue", and `submit` for any other.
+    """
+    send = "(data) => trigger(data.action === 'continue' ? 'apply' : 'submit', data)"
+    return gr.HTML(
+        "",
+        html_template=(_HERE / "player.html").read_text(encoding="utf-8"),
+        js_on_load=f"new Player(element, props, watch, {send}, server, {_PASSAGE})",
+        apply_default_css=False,
+        server_functions=[sound],
+        elem_id=f"{name}-player",
+    )
+
+
+def sound(asked: Mapping[str, Any]) -> str:
+    """Return one passage of the file that the browser sends, as a WAV file in base 64, or nothing for silence."""
+    if len(asked["midi"]) > 4 * MOST_BYTES:
+        return ""
+    muted = [flag == "1" for flag in asked["muted"]]
+    return _text(render(b64decode(asked["midi"]), int(asked["passage"]) * _PASSAGE, _PASSAGE, muted) or b"")
+
+
+def version(name: str, notes: Notes, midi: bytes = b"", files: Sequence[tuple[str, str, bytes]] = ()) -> dict[str, Any]:
+    """Describe some notes, the file that sounds them, and downloads, each a label, a name, and bytes if not those."""
+    labels = {label: index for index, label in enumerate(dict.fromkeys(note.get("label", "") for note in notes))}
+    return {
+        "name": name,
+        "midi": _text(midi),
+        "files": [{"label": label, "name": f"{stem}.mid", "data": _text(data)} for label, stem, data in files],
+        "labels": list(labels),
+        "part": [labels[note.get("label", "")] for note in notes],
+        **{key: [round(note[key] * 1000) for note in notes] for key in ("start", "end")},
+        **{key: [note[key] for note in notes] for key in ("pitch", "velocity")},
+    }
+
+
+def view(key: str, versions: Sequence[Mapping[str, Any]], **settings: Any) -> str:
+    """Return a player's value. While `key` stays the same, so do the place, the zoom and the muted parts."""
+    return json.dumps({"key": key, "versions": versions, **settings}, separators=(",", ":"))
+
+
+def _text(data: bytes) -> str:
+    return b64encode(data).decode()

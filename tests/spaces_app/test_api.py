@@ -1,0 +1,101 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+from support import CASES, CLEAN, ROOT, random_midi
+
+import midibert
+
+
+@pytest.fixture(scope="module")
+def client(demo, tmp_path_factory):
+    return Client(demo.address, verbose=False, download_files=tmp_path_factory.mktemp("downloads"))
+
+
+def labels(notes):
+    return [(note["start"], note["pitch"], note["label"]) for note in notes]
+
+
+def test_it_listens_on_loopback_and_offers_four_endpoints(demo, client):
+    assert demo.address.startswith("http://127.0.0.1:")
+    assert not client.config["analytics_enabled"]
+    assert "secret" not in str(client.config)
+    assert client.view_api(return_format="dict")["named_endpoints"].keys() == {
+        "/melody",
+        "/dynamics",
+        "/classify",
+        "/generate",
+    }
+
+
+def test_a_file_is_the_only_argument_needed(client, melody, dynamics, classifier, generator):
+    notes, parts = client.predict(handle_file(CLEAN), api_name="/melody")
+    assert labels(notes["notes"]) == labels(melody(CLEAN))
+    assert Path(parts).read_bytes() == midibert.split_parts(CLEAN, melody(CLEAN))
+    _, played = client.predict(handle_file(CLEAN), api_name="/dynamics")
+    assert Path(played).read_bytes() == midibert.set_velocities(CLEAN, dynamics(CLEAN))
+    answer, expected = client.predict(handle_file(CLEAN), api_name="/classify"), classifier(CLEAN)
+    assert (answer.keys(), answer["genre"][0]["label"]) == (expected.keys(), expected["genre"][0]["label"])
+    written, [file] = client.predict(handle_file(CLEAN), api_name="/generate")
+    assert len(midibert.read_notes(file)) == 298 + len(written["variations"][0]["notes"]) > 310
+
+
+def test_composing_takes_the_controls(client):
+    asked = {"seconds": 3, "instruments": "flute,bass", "variations": 2, "seed": 4, "api_name": "/generate"}
+    (written, files), (again, _) = client.predict(**asked), client.predict(**asked)
+    assert written == again
+    assert [set(midibert.read_notes(file).instrument) for file in files] == [{73, 33}] * 2
+    with pytest.raises(AppError, match="up to 600 seconds"):
+        client.predict(seconds=601, api_name="/generate")
+
+
+def test_twenty_clients_at_once_each_get_their_own_answer(demo, melody, tmp_path):
+    def ask(seed):
+        (tmp_path / f"{seed}").mkdir()
+        (path := tmp_path / f"{seed}" / "song.mid").write_bytes(random_midi(seed))
+        return Client(demo.address, verbose=False, download_files=path.parent).predict(
+            handle_file(path), api_name="/melody"
+        )
+
+    with ThreadPoolExecutor(20) as pool:
+        for seed, (answer, parts) in enumerate(pool.map(ask, range(20))):
+            assert labels(answer["notes"]) == labels(notes := melody(random_midi(seed)))
+            assert Path(parts).read_bytes() == midibert.split_parts(random_midi(seed), notes)
+
+
+def test_visitors_choose_among_the_operators_models_and_name_no_other(demo, client):
+    answer, _ = client.predict(handle_file(CLEAN), model="my-parts", api_name="/melody")
+    assert labels(answer["notes"]) == labels(midibert.load(demo.own)(CLEAN))
+    for name in (str(demo.own), "dynamics"):
+        with pytest.raises(AppError, match="choose one of the models melody, my-parts"):
+            client.predict(handle_file(CLEAN), model=name, api_name="/melody")
+
+
+def test_a_bad_file_is_named_with_its_cause(client):
+    with pytest.raises(AppError, match=r"^web-page\.mid: this is not a MIDI file"):
+        client.predict(handle_file(CASES / "web-page.mid"), api_name="/classify")
+
+
+def test_the_server_fetches_no_address_and_serves_none_of_its_files(demo, client):
+    with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as ours:
+        threading.Thread(target=ours.serve_forever, daemon=True).start()
+        with pytest.raises(AppError, match="fetches no address"):
+            client.predict(handle_file(f"http://127.0.0.1:{ours.server_port}/song.mid"), api_name="/melody")
+        ours.shutdown()
+    for path in (demo.own / "config.json", next((demo.folder / "uploads").iterdir())):
+        with pytest.raises(HTTPError, match="403"):
+            urlopen(f"{demo.address}/gradio_api/file={path}")
+
+
+def test_the_manuals_sample_runs(demo, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("song.mid").symlink_to(CLEAN)
+    sample = (ROOT / "docs" / "demo.md").read_text(encoding="utf-8").split("```py\n")[1].split("```")[0]
+    exec(sample.replace("http://127.0.0.1:7860", demo.address), names := {})
+    assert len(midibert.read_notes(names["parts_file"])) == len(names["answer"]["notes"]) == 298

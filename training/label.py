@@ -1,0 +1,106 @@
+"""Label or embed a corpus of any size: `accelerate launch training/label.py DATASET --model melody --output DIR`."""
+
+import hashlib
+from argparse import ArgumentParser
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from accelerate import Accelerator
+from tqdm.auto import tqdm
+
+from hub_cards import load_pipeline
+from hub_cards.staging import staging
+from modeling_midibert.side_by_side import side_by_side
+from training.cache import fingerprint
+from training.ending import one_line
+from training.sources import files_left_out, name_sources, open_dataset
+
+LABELS_FORMAT = 1
+_BLOCK = 100  # pieces to a file
+_NOTE = {"track": pa.int32(), "start": pa.float64(), "end": pa.float64(), "pitch": pa.int16(), "velocity": pa.int16()}
+_CHOICE = {"label": pa.string(), "score": pa.float64()}
+
+
+def answer_type(pipeline: Any) -> pa.DataType:
+    """Return the type of a pipeline's answer for one piece."""
+    if pipeline.task == "midi-classification":
+        reasons = pa.struct(dict.fromkeys(pipeline.model.tasks, pa.string()))
+        rankings = dict.fromkeys(pipeline.model.tasks, pa.list_(pa.struct(_CHOICE)))
+        return pa.struct(rankings | {"skipped": reasons, "doubts": reasons})
+    items = {
+        "midi-melody": pa.struct(_NOTE | _CHOICE),
+        "midi-dynamics": pa.struct(_NOTE),
+        "midi-embedding": pa.float32(),
+    }
+    if pipeline.task not in items:
+        raise ValueError("a generator labels nothing; choose another --model")
+    return pa.list_(items[pipeline.task])
+
+
+def own_blocks(source: str, process: int, processes: int) -> Iterator[tuple[str, pa.Table]]:
+    """Stream one process's blocks, whose names do not depend on the number of processes.
+
+    Each process reads only its own shards, unless there are too few to go round.
+    """
+    for split, rows in open_dataset(source, streaming=True).items():
+        shared = rows.num_shards < processes
+        for shard in range(rows.num_shards) if shared else range(process, rows.num_shards, processes):
+            for block, table in enumerate(rows.shard(rows.num_shards, shard).with_format("arrow").iter(_BLOCK)):
+                if not shared or (shard + block) % processes == process:
+                    yield f"{split}-{shard:05}-{block:05}.parquet", table
+
+
+def label_corpus(source: str, pipeline: Any, output: Path, process: int = 0, processes: int = 1) -> tuple[int, int]:
+    """Write the blocks that are missing. Return how many pieces were labelled, and how many had been before."""
+    kind, weights, done, found = answer_type(pipeline), fingerprint(pipeline.model), 0, 0
+    for name, table in tqdm(own_blocks(source, process, processes), unit="block", disable=process > 0 or None):
+        if taken := {"answer", "error"}.intersection(table.column_names):
+            raise ValueError(f"{source} has a column named {taken.pop()}, which the answers need")
+        pieces = [midi or b"" for midi in table["midi"].to_pylist()]
+        content = hashlib.sha256(b"".join(hashlib.sha256(midi).digest() for midi in pieces)).hexdigest()
+        mark = {b"format_version": b"%d" % LABELS_FORMAT, b"model": weights.encode(), b"content": content.encode()}
+        if (path := output / "data" / name).exists():
+            if pq.read_schema(path).metadata != mark:
+                raise FileExistsError(f"{path} is from other pieces or another model; choose another --output")
+            found += len(pieces)
+            continue
+        answers, errors = zip(*(_cell(work, kind) for work in side_by_side(pipeline, pieces)), strict=True)
+        table = table.drop_columns("midi").append_column("answer", pa.concat_arrays(answers))
+        table = table.append_column("error", pa.array(errors, pa.string())).replace_schema_metadata(mark)
+        with staging(path.parent) as staged:
+            pq.write_table(table, staged / name, compression="zstd")
+        done += len(pieces)
+    return done, found
+
+
+def _cell(work: Future[Any], kind: pa.DataType) -> tuple[pa.Array, str | None]:
+    try:
+        return pa.array([work.result()], kind), None
+    except ValueError as error:
+        return pa.nulls(1, kind), str(error)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the script."""
+    parser = ArgumentParser(description="Write a model's answers for a corpus as parquet. Run it again to resume.")
+    parser.add_argument("data", metavar="DATASET", help="a Hub dataset id, a built dataset or a folder of MIDI files")
+    parser.add_argument("--model", required=True, help="a shipped name, a folder or a Hub id")
+    parser.add_argument("--output", required=True, type=Path, help="a folder, which several machines may share")
+    args, state = parser.parse_args(argv), Accelerator()
+    with one_line(parser):
+        name_sources([args.data])
+        if args.output.resolve() == Path(args.data).resolve():
+            raise ValueError(f"{args.output} is the corpus itself; choose another --output")
+        pipeline = load_pipeline(args.model, str(state.device))
+        done, found = label_corpus(args.data, pipeline, args.output, state.process_index, state.num_processes)
+    for name, reason in files_left_out(args.data).items():
+        state.print(f"Left out {name!r}: {reason}")
+    print(f"Process {state.process_index} labelled {done:,} pieces, and found {found:,} done", flush=True)
+
+
+if __name__ == "__main__":
+    main()
