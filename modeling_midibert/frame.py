@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .configuration_midibert import FIRST_VALUE, UNKNOWN
 from .decoder import NO_ENDING
 from .history import BEAT, CLASS, END, INSTRUMENT, METRE, ONSET, PITCH, POSITION, TEMPO, VELOCITY
-from .instruments import pitch_range
+from .instruments import pitch_range, thickest_chord
 from .views import DRUMS
 
 Ints = NDArray[np.int64]
@@ -23,6 +23,7 @@ FREE_TEMPO = 125  # at which free time is counted
 _PLACES = np.arange(BEAT)
 _SIXTEENTHS = _PLACES % 6 == 0
 _FINER = (np.isin(_PLACES, (8, 16)), np.isin(_PLACES, (4, 20)), _PLACES % 6 == 3)  # triplets, sextuplets, 32nds
+_TELLING = 8  # notes, from which an instrument's way of playing shows
 _AUDIBLE = 28  # velocity
 _LONGEST_POSITION = 16 * BEAT
 
@@ -116,6 +117,15 @@ class Frame:
                 high = played.max()
             masks[instrument] = (pitch >= max(low, 0)) & (pitch <= high)
         return masks
+
+    @cached_property
+    def thickest(self) -> dict[int, int]:
+        """How many notes each instrument may strike at once: as many as in the prompt, if that has it."""
+        onsets = {own: self.prompt[ONSET, self.prompt[INSTRUMENT] == own + FIRST_VALUE] for own in self.instruments}
+        return {
+            own: int(np.unique(steps, return_counts=True)[1].max()) if len(steps) >= _TELLING else thickest_chord(own)
+            for own, steps in onsets.items()
+        }
 
     @cached_property
     def velocities(self) -> Mask:

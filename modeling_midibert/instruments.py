@@ -36,6 +36,7 @@ _RANGES = dict.fromkeys(range(24, 32), (38, 91)) | dict.fromkeys(range(32, 40), 
     58: (26, 65), 59: (54, 86), 60: (35, 77), 64: (56, 88), 65: (49, 81), 66: (44, 76), 67: (36, 69), 68: (58, 91),
     69: (52, 84), 70: (34, 75), 71: (50, 94), 72: (74, 108), 73: (60, 98), 74: (60, 98), DRUMS: (35, 81),
 }
+_ONE_AT_A_TIME = {*range(32, 44), *range(56, 61), *range(64, 82)}  # basses, solo strings, winds and the chip leads
 # fmt: on
 MOST_PITCHED = 15  # A file has 16 channels, and one is the drums'.
 
@@ -43,6 +44,11 @@ MOST_PITCHED = 15  # A file has 16 channels, and one is the drums'.
 def pitch_range(instrument: int) -> tuple[int, int]:
     """Return the lowest and the highest pitch of an instrument."""
     return _RANGES.get(instrument, (21, 108))
+
+
+def thickest_chord(instrument: int) -> int:
+    """Return how many notes an instrument strikes at once, at most."""
+    return 1 if instrument in _ONE_AT_A_TIME else 4 if instrument == DRUMS else 6
 
 
 def find_instruments(wanted: str | int | Sequence[str | int]) -> list[int]:

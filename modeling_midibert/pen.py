@@ -6,6 +6,7 @@ import numpy as np
 
 from .configuration_midibert import FIRST_VALUE
 from .frame import PLAIN_BAR, Frame, Mask
+from .habits import Habits
 from .harmony import tonic_chord
 from .history import BEAT, COUNT, INSTRUMENT, LONGEST_GAP, ONSET
 from .views import DRUMS
@@ -32,7 +33,8 @@ class Pen:
         )
         self.pitch_classes = frame.pitch_classes()
         self.instrument = self.pitch = -1  # of the last note at this onset
-        self.struck = 0  # notes at this onset
+        self.struck = self.stacked = 0  # notes at this onset, and of those this instrument's
+        self.habits, self.gap = Habits(frame, duration_steps), 0
         self.owed: list[int] = []  # instruments that must still play at it
         self.chord: list[int] = []  # the pitch classes that close the piece
         self.skipped, self.done = 0, False
@@ -57,6 +59,7 @@ class Pen:
         """Go to the next note's onset, and return the steps that it took. After the closing chord the piece is done."""
         frame, before = self.frame, self.onset
         if self.struck and gap_id == FIRST_VALUE:
+            self.gap = 0
             return 0
         self.done |= bool(self.struck) and before == frame.last
         self.onset = min(before + self.skipped + gap_id - FIRST_VALUE, frame.last)
@@ -70,12 +73,13 @@ class Pen:
             self.chord = tonic_chord(self.pitch_classes, frame.tune_at(self.onset))
         elif frame.all_play and (not self.count or frame.ruler.place(self.onset)[0] % BEAT == 0):
             self.owed = [i for i in frame.instruments if self._rest(i) > _LONGEST_TACET]
-        return self.onset - before
+        self.gap = self.onset - before
+        return self.gap
 
     def instruments(self) -> Mask:
         """Return the instruments that may play next."""
         allowed = np.zeros(FIRST_VALUE + DRUMS + 1, bool)
-        lowest = self.instrument + (self.struck > 0 and not self.pitches().any())
+        lowest = self.instrument + (self.struck > 0 and not self._can_stack())
         for instrument in self.frame.instruments:
             allowed[FIRST_VALUE + instrument] = lowest <= instrument <= (self.owed[0] if self.owed else DRUMS)
         return allowed
@@ -83,7 +87,7 @@ class Pen:
     def take_up(self, instrument_id: int) -> None:
         """Choose the instrument."""
         if (instrument := instrument_id - FIRST_VALUE) != self.instrument:
-            self.instrument, self.pitch = instrument, -1
+            self.instrument, self.pitch, self.stacked = instrument, -1, 0
         self.heard[instrument] = self.onset
         self.owed = [other for other in self.owed if other != instrument]
 
@@ -103,6 +107,7 @@ class Pen:
     def strike(self, pitch_id: int, duration_id: int) -> int:
         """Play the note, and return its duration id: the closing chord lasts to the end, and nothing runs into it."""
         self.pitch, self.struck, self.count = pitch_id - FIRST_VALUE, self.struck + 1, self.count + 1
+        self.stacked += 1
         closing = self.onset == self.frame.last
         room = max(
             bisect_right(self.duration_steps, (self.frame.end if closing else self.frame.last) - self.onset) - 1, 1
@@ -111,10 +116,14 @@ class Pen:
         if self.instrument != DRUMS:
             self.pitch_classes *= 0.997  # The key is that of the last few hundred notes.
             self.pitch_classes[self.pitch % 12] += min(self.duration_steps[duration], 2 * BEAT)
+        self.habits.hear(self.instrument, self.pitch, self.gap, duration)
         return FIRST_VALUE + duration
 
     def _can_add(self) -> bool:
-        return self.instrument < self.frame.instruments[-1] or bool(self.pitches().any())
+        return self.instrument < self.frame.instruments[-1] or self._can_stack()
+
+    def _can_stack(self) -> bool:
+        return self.stacked < self.frame.thickest[self.instrument] and bool(self.pitches().any())
 
     def _rest(self, instrument: int) -> float:
         return self.onset - self.heard.get(instrument, -np.inf)

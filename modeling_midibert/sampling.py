@@ -44,9 +44,11 @@ class Sampler:
         self.streams = np.random.default_rng(seed).spawn(pieces)
         self.rows = np.arange(pieces)
 
-    def __call__(self, logits: Tensor, allowed: Sequence[Mask] | Mask) -> list[int]:
-        """Return an id for each row of `logits`, (pieces, 1, ids)."""
+    def __call__(self, logits: Tensor, allowed: Sequence[Mask] | Mask, leanings: Sequence[Any] = ()) -> list[int]:
+        """Return an id for each row of `logits`, (pieces, 1, ids), to which its leaning is added."""
         scores = np.where(allowed, logits.numpy(force=True)[:, 0], np.float32(-np.inf))
+        for own, leaning in zip(scores, leanings, strict=False):
+            own += leaning
         order = (-scores).argsort(1)[:, : self.top_k]
         scores = scores[self.rows[:, None], order].astype(np.float64)
         totals: NDArray[np.float64] = np.exp((scores - scores[:, :1]) / self.temperature).cumsum(1)
@@ -67,7 +69,9 @@ def write_notes(
 
     while True:
         past = cache.notes[:, :, None]
-        chosen = choose(head.gap(cache.hidden, past[..., -1]), [pen.gaps() for pen in pens])
+        chosen = choose(
+            head.gap(cache.hidden, past[..., -1]), [pen.gaps() for pen in pens], [pen.habits.gaps() for pen in pens]
+        )
         gaps = np.array([pen.move(gap) for pen, gap in zip(pens, chosen, strict=True)])
         if all(pen.done for pen in pens):
             return
@@ -84,8 +88,10 @@ def write_notes(
         outlook = Outlook.at(past, notes[ONSET], notes[INSTRUMENT])
         hidden = model.midibert(notes, past, outlook, brief, cache)
 
-        columns[PITCH] = pitches = choose(head.pitch(hidden, outlook), [pen.pitches() for pen in pens])
-        chosen = choose(head.duration(hidden, outlook, shared.to(device)), any_duration)
+        leanings = [pen.habits.pitches(pen.instrument) for pen in pens]
+        columns[PITCH] = pitches = choose(head.pitch(hidden, outlook), [pen.pitches() for pen in pens], leanings)
+        logits = head.duration(hidden, outlook, shared.to(device))
+        chosen = choose(logits, any_duration, [pen.habits.durations() for pen in pens])
         for piece, (pen, pitch, duration) in enumerate(zip(pens, pitches, chosen, strict=True)):
             columns[DURATION, piece] = duration = pen.strike(pitch, duration)
             pitched = pen.instrument != DRUMS

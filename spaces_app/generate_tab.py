@@ -65,13 +65,12 @@ def add_generate_tab(desk: Desk, ratings: Path) -> None:
         return gr.skip()
 
     inputs, outputs = {desk.piece, model, mode, take, *controls.values()}, [roll, take, halt]
-    written = go.click(write, inputs, outputs, **PRIVATE | WRITING)
-    written.failure(lambda: gr.Button(interactive=False), None, halt, **PRIVATE)
+    acted = [desk.piece, mode, controls["start"]]
+    for begin in (go.click, roll.apply(act, take, acted, **PRIVATE).success):
+        written = begin(write, inputs, outputs, **PRIVATE | WRITING)
+        written.failure(lambda: gr.Button(interactive=False), None, halt, **PRIVATE)
     halt.click(stop, take, **PRIVATE)
-    roll.submit(act, take, [desk.piece, mode, controls["start"]], **PRIVATE, trigger_mode="multiple")
-    roll.apply(act, take, [desk.piece, mode, controls["start"]], **PRIVATE).success(
-        write, inputs, outputs, **PRIVATE | WRITING
-    )
+    roll.submit(act, take, acted, **PRIVATE, trigger_mode="multiple")
     mode.change(
         lambda how: [gr.update(visible=how in modes) for modes in _ONLY_IN.values()],
         mode,

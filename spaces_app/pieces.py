@@ -23,7 +23,7 @@ class Piece:
     """A MIDI file that can be read. `key` tells each opening of it from any other."""
 
     name: str
-    midi: bytes
+    midi: bytes = field(repr=False)
     notes: int
     seconds: float
     key: str = field(default_factory=lambda: secrets.token_hex(8))

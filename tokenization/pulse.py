@@ -9,7 +9,7 @@ from .notes import Floats, Ints, Notes
 _RATE = 250  # samples a second
 _HEARD = 90.0  # seconds, from the end
 _SHORTEST, _LONGEST = 0.055, 0.75  # seconds to a pulse
-_FEWEST_ONSETS = 12
+_FEWEST_ONSETS, _FEWEST_PULSES = 12, 4
 _LEAST_STRENGTH = 0.6  # of 1, which is every onset exactly on a pulse
 _USUAL_BEAT = 0.46  # seconds
 _DIVISIONS = (1, 2, 3, 4, 6, 8)  # pulses to a beat
@@ -55,6 +55,8 @@ def _find_pulse(onset: Floats) -> tuple[float, float] | None:
     rate = rates[np.argmax(strength * (rates < 1.2 * first))]
     turns = onset * rate - np.angle(np.exp(2j * np.pi * rate * onset).sum()) / (2 * np.pi)
     near = np.abs(turns - turns.round()) < 0.25
+    if len(np.unique(turns.round()[near])) < _FEWEST_PULSES:  # A strum or a burst fits any slow pulse.
+        return None
     period, phase = np.polyfit(turns.round()[near], onset[near], 1)
     return float(period), float(phase)
 

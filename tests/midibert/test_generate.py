@@ -201,7 +201,7 @@ def test_an_accompaniment_looks_ahead(generator):
     score = symusic.Score.from_midi(tune())
     changed = score.copy(deep=True)
     for note in changed.tracks[0].notes:
-        note.pitch += note.time >= 4 * 1920
+        note.pitch += 12 * (note.time >= 4 * 1920)  # The key, which the whole tune sets, stays.
     bar = 240 / score.tempos[0].qpm
     first, second = (
         [

@@ -57,7 +57,7 @@ def test_padding_changes_no_logit(generator, side):
 def test_the_loop_chooses_from_the_logits_of_a_whole_pass(generator, monkeypatch):
     model, seen, choose = generator.model, [], Sampler.__call__
     monkeypatch.setattr(
-        Sampler, "__call__", lambda s, logits, mask: seen.append(logits[0, 0]) or choose(s, logits, mask)
+        Sampler, "__call__", lambda s, logits, *rest: seen.append(logits[0, 0]) or choose(s, logits, *rest)
     )
     prompt = tokens(generator, BAND)["input_ids"][:, :480]
     ids = model.generate(prompt, max_new_tokens=60, seed=0, genre="rock")

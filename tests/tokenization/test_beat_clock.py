@@ -6,6 +6,7 @@ from support import CASES, CLEAN, EXAMPLES, RESAVINGS, random_midi
 
 from tokenization import MidiBertTokenizer, Notes, read_notes
 from tokenization.beat_clock import Counted, onset_steps
+from tokenization.pulse import fit_pulse
 from training.augment import hide_bars
 
 ON_BEATS = MidiBertTokenizer(scheme="beat")
@@ -51,6 +52,15 @@ def test_free_time_is_counted_by_the_clock(seed):
     onset, pitch = np.cumsum(rng.exponential(0.3, 20 + 40 * seed)), rng.integers(40, 80, 20 + 40 * seed)
     counted = Counted.of(Notes.in_free_time(onset, onset + 0.2, pitch, pitch, pitch * 0))
     assert counted.onset == pytest.approx((onset - onset[0]) * 50)
+
+
+@pytest.mark.parametrize("start", [0.0, 0.3, 7.0])
+@pytest.mark.parametrize("spacing", [0.004, 0.008, 0.012])
+def test_a_strum_or_two_are_no_pulse(start, spacing):
+    for strums in (1, 2):
+        onset = (start + 0.5 * np.arange(strums)[:, None] + spacing * np.arange(14)).ravel()
+        pitch = 40 + np.arange(len(onset))
+        assert fit_pulse(Notes.in_free_time(onset, onset + 1, pitch, pitch, pitch * 0)) is None
 
 
 def test_the_scheme_is_saved(tmp_path):

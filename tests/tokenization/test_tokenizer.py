@@ -108,6 +108,6 @@ def test_auto_tokenizer_loads_a_saved_one_and_refuses_a_later_format(tokenizer, 
     np.testing.assert_array_equal(loaded.encode(CLEAN), tokenizer.encode(CLEAN))
 
     path = tmp_path / "tokenizer_config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(ValueError, match="upgrade MidiBERT"):
         AutoTokenizer.from_pretrained(tmp_path)

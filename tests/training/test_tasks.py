@@ -64,10 +64,11 @@ def test_the_script_teaches_the_trunk_a_task(data, tmp_path):
 def test_evaluating_writes_figures_tables_and_pictures(data, run, tmp_path):
     assert run("evaluate", "melody", "--data", data, "-o", "out")[0] == 0
     results = json.loads((tmp_path / "out" / "results.json").read_text())
-    assert [(r["task"], r["protocol"]) for r in results] == [("melody", "grouped")] * 2 + [("parts", "paper")]
+    tasks = [("melody", "grouped")] * 2 + [("parts", "paper"), ("two classes", "paper")]
+    assert [(r["task"], r["protocol"]) for r in results] == tasks
     assert results[1]["metrics"]["f1"]["value"] > 0.9 > results[1]["beside"]["skyline"]
     assert np.sum(results[1]["confusion"]) == len(read_notes(ROOT / "examples" / "ode-to-joy.mid"))
-    assert len(list(tmp_path.glob("out/*.png"))) == 3
+    assert len(list(tmp_path.glob("out/*.png"))) == 4
     assert "ROC-AUC" in (tmp_path / "out" / "results.md").read_text()
     assert "--force" in run("evaluate", "melody", "--data", data, "-o", "out")[2][0]
     lines = run("evaluate", "dynamics", "--data", data / "pop909")[1]
@@ -145,7 +146,7 @@ def test_merging_tracks_pairs_notes_as_a_one_track_file_does():
     assert rows(augment.merge_tracks(notes)) == rows(read_notes(write_notes(notes))) != rows(notes)
 
 
-@pytest.mark.parametrize("path", sorted(RECIPES.iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
 def test_recipes_can_be_overridden_and_refuse_a_slip(path):
     assert read_recipe(path.stem, ["train.steps=7"]).train.steps == 7
     assert read_recipe(path.stem, start="none").start is None
