@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .chords import Chords
 from .configuration_midibert import FIRST_VALUE
 from .frame import Frame
 from .history import BEAT, DURATION, GAP, INSTRUMENT, LONGEST_GAP, PITCH
@@ -23,6 +24,10 @@ _KEY, _RARE = 0.7, 0.05  # how hard a pitch class is shunned, below what share
 _VARIETY = 2.0  # how hard one is shunned that has lately sounded far more than usual
 _REGISTER, _FREE_REGISTER, _NEW_DRUM = 0.4, 2, 3.0  # for a semitone, past so many; for a drum not yet heard
 _MOTIF, _MOTIF_NOTES = 0.4, (2, 4)  # for each run of an instrument's last pitches that has come before
+_PASSING, _CHROMATIC = 4.0, 7.0  # how hard a note outside an accompaniment's chord is shunned: in the key, and not
+_ROOT, _BASS = 1.5, 53  # for the chord's root, below what pitch
+_SUNG, _STALE = 1.0, 1.5  # for the melody's pitch class; against each late stroke of the same pitch
+_LEGATO = 1.5  # how hard its notes are drawn out to a beat
 
 
 class Level:
@@ -59,7 +64,8 @@ class Habits:
         )
         self.classes = Level(_ONE_CLASS[pitches[pitched] % 12])
         self.registers = {own: _register(own, pitches[instruments == own]) for own in frame.instruments}
-        self.tune = frame.pitch_classes() / (frame.pitch_classes().sum() + 1e-9) if frame.melody.size else None
+        self.chords = Chords.under(frame.melody, frame.ruler) if frame.melody.size else None
+        self.tune_at, self.lately = frame.tune_at, np.zeros(len(_PITCHES))
         self.lines: dict[int, tuple[int, ...]] = defaultdict(tuple)
         self.sequels: dict[tuple[int, ...], int] = {}
         for instrument, pitch in zip(instruments.tolist(), pitches.tolist(), strict=True):
@@ -69,7 +75,9 @@ class Habits:
         """Take in a note."""
         self.pace.hear(min(gap, 2 * BEAT))
         self._remember(instrument, pitch)
+        self.lately *= 0.5 ** (gap / BEAT)
         if instrument != DRUMS:
+            self.lately[FIRST_VALUE + pitch] += 1
             self.length.hear(self.lengths[FIRST_VALUE + duration])
             self.classes.hear(_ONE_CLASS[pitch % 12])
 
@@ -77,15 +85,23 @@ class Habits:
         """Lean to the usual pace."""
         return self.pace.leaning(_GAPS)
 
-    def durations(self) -> Leaning | float:
-        """Lean to the usual length."""
+    def durations(self, instrument: int) -> Leaning | float:
+        """Lean to the usual length, or under a melody to notes that carry it."""
+        if instrument == DRUMS:
+            return 0.0
+        if self.chords:
+            return _LEGATO * np.log(self.lengths.clip(1, BEAT) / BEAT)
         return self.length.leaning(self.lengths)
 
-    def pitches(self, instrument: int) -> Leaning:
-        """Lean to the instrument's register and its motifs, and to the key, but not to one chord of it."""
+    def pitches(self, instrument: int, onset: int) -> Leaning:
+        """Lean to the instrument's register and its motifs, and to the key, but not to one chord of it.
+
+        Under a melody, lean to the chord that it implies.
+        """
         leaning, classes = self.registers[instrument].copy(), self.classes
-        if instrument != DRUMS and self.tune is not None:
-            return leaning + _shun_rare(self.tune)[_CLASSES]
+        if instrument != DRUMS and self.chords:
+            sung = _SUNG * ((self.tune_at(onset) or 0) % 12 == _CLASSES)
+            return leaning + _to_chord(*self.chords.at(onset)) + sung - _STALE * self.lately
         if instrument != DRUMS and classes.count >= _SETTLED:
             worn = np.log(np.maximum(classes.late / (1.3 * classes.usual + 0.03), 1))
             leaning += (_shun_rare(classes.usual) - _VARIETY * worn)[_CLASSES]
@@ -99,6 +115,13 @@ class Habits:
         for size in _MOTIF_NOTES:
             self.sequels[instrument, *line[-size:]] = pitch
         self.lines[instrument] = (*line, pitch)[-_MOTIF_NOTES[-1] :]
+
+
+def _to_chord(triad: list[int], scale: NDArray[np.bool_]) -> Leaning:
+    classes = np.where(scale, -_PASSING, -_CHROMATIC)
+    classes[triad] = 0
+    leaning: Leaning = classes[_CLASSES] + _ROOT * ((triad[0] == _CLASSES) & (_PITCHES < _BASS))
+    return leaning
 
 
 def _shun_rare(shares: NDArray[np.float64]) -> Leaning:

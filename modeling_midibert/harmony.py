@@ -17,6 +17,7 @@ _KEYS = (
 )
 # Major, minor, diminished, suspended, augmented, and the dominant, major and minor sevenths.
 _CHORDS = ((0, 4, 7), (0, 3, 7), (0, 3, 6), (0, 5, 7), (0, 4, 8), (0, 4, 7, 10), (0, 4, 7, 11), (0, 3, 7, 10))
+TRIADS = np.array([np.add(chord, root) % 12 for chord in _CHORDS[:2] for root in range(12)])
 _MINOR_CHORDS = (1, 2, 7)
 _KEY_REACH, _CHORD_REACH = 1500, 50  # hundredths of a second to each side
 _LONGEST = 100  # A note weighs by its duration, up to a second.
@@ -65,12 +66,17 @@ def find_harmony(sounds: Sounds) -> Harmony:
     return Harmony(key % 12, key // 12, major - minor, key_fit, chord % 12, chord // 12, minor_chord, chord_fit)
 
 
+def key_fits(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return how well each key fits the weights of 12 pitch classes. Keys are numbered as their `TRIADS`."""
+    keys = np.array([np.roll(profile, tonic) for profile in _KEYS for tonic in range(12)])
+    fits: NDArray[np.float64] = weights @ ((keys - keys.mean(1, keepdims=True)) / keys.std(1, keepdims=True)).T
+    return fits
+
+
 def tonic_chord(weights: NDArray[np.float64], under: int | None = None) -> list[int]:
     """Return the triad, root first, of the key that fits 12 pitch classes best, and that holds the pitch `under`."""
-    keys = np.array([np.roll(profile, tonic) for profile in _KEYS for tonic in range(12)])
-    fits = (keys - keys.mean(1, keepdims=True)) / keys.std(1, keepdims=True) @ weights
-    triads = ([(key + step) % 12 for step in _CHORDS[key // 12]] for key in np.argsort(-fits, kind="stable").tolist())
-    return next(triad for triad in triads if under is None or under % 12 in triad)
+    triads = TRIADS[np.argsort(-key_fits(weights), kind="stable")].tolist()
+    return list(next(triad for triad in triads if under is None or under % 12 in triad))
 
 
 def _centre(values: Tensor) -> Tensor:

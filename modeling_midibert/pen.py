@@ -105,13 +105,17 @@ class Pen:
         return allowed
 
     def strike(self, pitch_id: int, duration_id: int) -> int:
-        """Play the note, and return its duration id: the closing chord lasts to the end, and nothing runs into it."""
+        """Play the note, and return its duration id: the closing chord lasts to the end, and nothing runs into it.
+
+        Nor does an accompanying note run into a chord that lacks it.
+        """
         self.pitch, self.struck, self.count = pitch_id - FIRST_VALUE, self.struck + 1, self.count + 1
         self.stacked += 1
         closing = self.onset == self.frame.last
-        room = max(
-            bisect_right(self.duration_steps, (self.frame.end if closing else self.frame.last) - self.onset) - 1, 1
-        )
+        until = self.frame.end if closing else self.frame.last
+        if self.habits.chords and not closing and self.instrument != DRUMS:
+            until = min(until, self.habits.chords.clash(self.onset, self.pitch))
+        room = max(bisect_right(self.duration_steps, until - self.onset) - 1, 1)
         duration = room if closing else min(max(duration_id - FIRST_VALUE, 1), room)
         if self.instrument != DRUMS:
             self.pitch_classes *= 0.997  # The key is that of the last few hundred notes.

@@ -88,10 +88,10 @@ def write_notes(
         outlook = Outlook.at(past, notes[ONSET], notes[INSTRUMENT])
         hidden = model.midibert(notes, past, outlook, brief, cache)
 
-        leanings = [pen.habits.pitches(pen.instrument) for pen in pens]
+        leanings = [pen.habits.pitches(pen.instrument, pen.onset) for pen in pens]
         columns[PITCH] = pitches = choose(head.pitch(hidden, outlook), [pen.pitches() for pen in pens], leanings)
         logits = head.duration(hidden, outlook, shared.to(device))
-        chosen = choose(logits, any_duration, [pen.habits.durations() for pen in pens])
+        chosen = choose(logits, any_duration, [pen.habits.durations(pen.instrument) for pen in pens])
         for piece, (pen, pitch, duration) in enumerate(zip(pens, pitches, chosen, strict=True)):
             columns[DURATION, piece] = duration = pen.strike(pitch, duration)
             pitched = pen.instrument != DRUMS

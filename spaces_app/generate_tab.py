@@ -85,8 +85,8 @@ def _controls(shipped: Any) -> dict[str, Any]:
     typed = partial(gr.Textbox, max_lines=1, min_width=140)
     with gr.Row():
         first = {
-            "seconds": typed(label="Length", placeholder="0:30, or the whole tune"),
-            "start": typed(label="From", placeholder="the end, or as 1:30"),
+            "seconds": typed(label="Length", placeholder="such as 0:30"),
+            "start": typed(label="From", placeholder="such as 1:05"),
             "bpm": typed(label="Tempo", placeholder="any, or as 120", visible=False),
             "metre": gr.Dropdown(
                 [("any", ""), *_METRES], value="", label="Metre", visible=False, allow_custom_value=True, min_width=100

@@ -27,7 +27,7 @@ def play(habits, instrument, gap=BEAT, duration=8):
 
 
 def test_a_piece_at_its_usual_pace_and_touch_is_left_alone(habits):
-    assert habits.gaps() == habits.durations() == 0
+    assert habits.gaps() == habits.durations(0) == 0
 
 
 @pytest.mark.parametrize(("gap", "direction"), [(0, 1), (2 * BEAT, -1)])
@@ -38,12 +38,12 @@ def test_a_rush_leans_to_longer_gaps_and_a_drag_to_shorter(habits, frame, gap, d
 
 def test_clipped_notes_lean_to_longer_ones(habits, frame):
     play(habits, frame.instruments[0], duration=1)
-    assert habits.durations()[-1] > habits.durations()[FIRST_VALUE + 1] + 1
+    assert habits.durations(0)[-1] > habits.durations(0)[FIRST_VALUE + 1] + 1
 
 
 def test_pitches_lean_to_the_key_and_the_register_but_away_from_a_worn_note(habits, frame):
     instrument = frame.instruments[0]
-    before = habits.pitches(instrument)[FIRST_VALUE:]
+    before = habits.pitches(instrument, 0)[FIRST_VALUE:]
     assert before[69] > max(before[70], before[117]) + 1
     play(habits, instrument)
-    assert habits.pitches(instrument)[FIRST_VALUE + 69] < before[69] - 0.5
+    assert habits.pitches(instrument, 0)[FIRST_VALUE + 69] < before[69] - 0.5
