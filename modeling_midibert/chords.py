@@ -1,4 +1,4 @@
-"""Choose the chords under a melody: the likeliest path through the 24 triads, a bar or half a bar at a time."""
+"""Choose a piece's chords among the 24 triads: the likeliest under a melody, or a progression of its own."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,8 @@ _USUAL = (
 _FOREIGN = -6.0
 _COVER = 4.0  # for holding all that the melody sings
 _KEY_SPANS = 16  # to each side, over which the key is heard
+_MINOR, _PHRASE, _MOST_BARS = 0.35, 4, 8192  # the share of drawn keys, and bars
+_USED = 3.0  # against a chord that a drawn phrase has had
 _ROOTS = np.arange(24) % 12
 _FIFTH_DOWN = 0.4 * ((_ROOTS - _ROOTS[:, None]) % 12 == 5)
 _MOVES = (_FIFTH_DOWN + 0.9 * np.eye(24), _FIFTH_DOWN - 0.5 * np.eye(24))  # within a bar, and over a bar line
@@ -56,6 +58,19 @@ class Chords:
         for origin in reversed(origins):
             path.append(origin[path[-1]])
         return cls(starts, np.array(path[::-1]), keys)
+
+    @classmethod
+    def drawn(cls, ruler: Ruler, rng: np.random.Generator) -> "Chords":
+        """Draw a key, and two phrases with a chord to a bar that come round as A A B A."""
+        key, phrases = int(rng.integers(12)) + 12 * (rng.random() < _MINOR), []
+        for opens_at_home in (True, False):
+            phrase = [key]
+            for _ in range(_PHRASE):
+                fresh = -_USED * np.bincount(phrase, minlength=24)
+                phrase.append(int((2 * (_IN_KEY[key] + _MOVES[1][phrase[-1]]) + fresh + rng.gumbel(size=24)).argmax()))
+            phrases.append(phrase[:-1] if opens_at_home else phrase[1:])
+        triads = np.resize(np.array(phrases)[[0, 0, 1, 0]], _MOST_BARS)
+        return cls(ruler.place(0)[1] * np.arange(_MOST_BARS), triads, np.full(_MOST_BARS, key))
 
     def at(self, step: int) -> tuple[list[int], NDArray[np.bool_]]:
         """Return the triad's pitch classes, root first, and which of the 12 the key has."""

@@ -180,7 +180,7 @@ class NoteGenerationMixin(GenerationMixin):
                 notes[:, piece, longest - frame.prompt.shape[1] :] = frame.prompt
             self.read(torch.from_numpy(notes).to(self.device), brief, cache)
         cache.repeat(times)
-        pens = [Pen(frame, config.duration_steps) for frame in frames for _ in range(times)]
+        pens = [Pen(frames[at // times], config.duration_steps, rng) for at, rng in enumerate(choose.streams)]
         for columns, gaps in write_notes(self, pens, brief.repeated(times), cache, choose):
             fields = dict(zip(COPIED, columns, strict=False))
             wait, gap = np.divmod(gaps, config.steps_per_second)

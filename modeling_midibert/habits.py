@@ -11,6 +11,7 @@ from .chords import Chords
 from .configuration_midibert import FIRST_VALUE
 from .frame import Frame
 from .history import BEAT, DURATION, GAP, INSTRUMENT, LONGEST_GAP, PITCH
+from .instruments import notes_per_beat, pitch_range
 from .views import DRUMS
 
 Leaning = NDArray[np.floating[Any]]  # in nats, by id
@@ -23,11 +24,13 @@ _PULL, _FREE = 6.0, 0.15  # how hard a level is restored, once its logarithm is 
 _KEY, _RARE = 0.7, 0.05  # how hard a pitch class is shunned, below what share
 _VARIETY = 2.0  # how hard one is shunned that has lately sounded far more than usual
 _REGISTER, _FREE_REGISTER, _NEW_DRUM = 0.4, 2, 3.0  # for a semitone, past so many; for a drum not yet heard
+_MIDDLE = (0.15, 0.72)  # of the range of an instrument that has not played
 _MOTIF, _MOTIF_NOTES = 0.4, (2, 4)  # for each run of an instrument's last pitches that has come before
-_PASSING, _CHROMATIC = 4.0, 7.0  # how hard a note outside an accompaniment's chord is shunned: in the key, and not
-_ROOT, _BASS = 1.5, 53  # for the chord's root, below what pitch
-_SUNG, _STALE = 1.0, 1.5  # for the melody's pitch class; against each late stroke of the same pitch
-_LEGATO = 1.5  # how hard its notes are drawn out to a beat
+_STALE, _STALE_UNDER = 0.5, 1.5  # against each late stroke of the same pitch: with no prompt, and under a melody
+_ON_BEAT, _PASSING, _CHROMATIC = 5.0, 2.5, 7.0  # against a note outside the planned chord; the last, outside the key
+_INVERSION, _BASS = 1.5, 53  # against any but the chord's root, below what pitch
+_TUNEFUL = np.interp(_PITCHES, (60, 70), (1, 0.3))  # A tune, which lies high, may pass between the chord's notes.
+_SUNG, _LEGATO = 1.0, 1.5  # under a melody: for its pitch class, and how hard notes are drawn out to a beat
 
 
 class Level:
@@ -53,19 +56,20 @@ class Level:
 
 
 class Habits:
-    """What one piece leans to. It is told values, not ids."""
+    """What one piece leans to. It is told values, not ids. With no prompt, it plans its chords."""
 
-    def __init__(self, frame: Frame, duration_steps: list[int]) -> None:
+    def __init__(self, frame: Frame, duration_steps: list[int], rng: np.random.Generator) -> None:
         instruments, pitches, gaps, durations = frame.prompt[[INSTRUMENT, PITCH, GAP, DURATION]] - FIRST_VALUE
+        self.frame, self.lately, self.chords = frame, np.zeros(len(_PITCHES)), None
+        if not frame.prompt.size:
+            gaps = np.full(_SETTLED + 1, BEAT / notes_per_beat(frame.instruments))
+            ruler = frame.ruler
+            self.chords = Chords.under(frame.melody, ruler) if frame.melody.size else Chords.drawn(ruler, rng)
         self.lengths, pitched = np.array([0] * FIRST_VALUE + duration_steps).clip(max=2 * BEAT), instruments != DRUMS
-        self.pace, self.length = (
-            Level(gaps[1:].clip(max=2 * BEAT)),
-            Level(self.lengths[FIRST_VALUE + durations[pitched]]),
-        )
+        self.pace = Level(gaps[1:].clip(max=2 * BEAT))
+        self.length = Level(self.lengths[FIRST_VALUE + durations[pitched]])
         self.classes = Level(_ONE_CLASS[pitches[pitched] % 12])
         self.registers = {own: _register(own, pitches[instruments == own]) for own in frame.instruments}
-        self.chords = Chords.under(frame.melody, frame.ruler) if frame.melody.size else None
-        self.tune_at, self.lately = frame.tune_at, np.zeros(len(_PITCHES))
         self.lines: dict[int, tuple[int, ...]] = defaultdict(tuple)
         self.sequels: dict[tuple[int, ...], int] = {}
         for instrument, pitch in zip(instruments.tolist(), pitches.tolist(), strict=True):
@@ -89,25 +93,38 @@ class Habits:
         """Lean to the usual length, or under a melody to notes that carry it."""
         if instrument == DRUMS:
             return 0.0
-        if self.chords:
+        if self.frame.melody.size:
             return _LEGATO * np.log(self.lengths.clip(1, BEAT) / BEAT)
         return self.length.leaning(self.lengths)
 
     def pitches(self, instrument: int, onset: int) -> Leaning:
-        """Lean to the instrument's register and its motifs, and to the key, but not to one chord of it.
-
-        Under a melody, lean to the chord that it implies.
-        """
-        leaning, classes = self.registers[instrument].copy(), self.classes
-        if instrument != DRUMS and self.chords:
-            sung = _SUNG * ((self.tune_at(onset) or 0) % 12 == _CLASSES)
-            return leaning + _to_chord(*self.chords.at(onset)) + sung - _STALE * self.lately
-        if instrument != DRUMS and classes.count >= _SETTLED:
-            worn = np.log(np.maximum(classes.late / (1.3 * classes.usual + 0.03), 1))
-            leaning += (_shun_rare(classes.usual) - _VARIETY * worn)[_CLASSES]
+        """Lean to the instrument's register and its motifs, and to the harmony."""
+        leaning = self.registers[instrument].copy()
+        if instrument != DRUMS:
+            leaning += self._to_chord(self.chords, onset) if self.chords else self._to_key()
         for size in _MOTIF_NOTES:
             if (sequel := self.sequels.get((instrument, *self.lines[instrument][-size:]))) is not None:
                 leaning[FIRST_VALUE + sequel] += _MOTIF
+        return leaning
+
+    def _to_key(self) -> Leaning | float:
+        """Lean to the prompt's key, but not to one chord of it."""
+        if (classes := self.classes).count < _SETTLED:
+            return 0.0
+        rare = np.log(np.minimum(classes.usual / _RARE + 0.05, 1))
+        worn = np.log(np.maximum(classes.late / (1.3 * classes.usual + 0.03), 1))
+        leaning: Leaning = (_KEY * rare - _VARIETY * worn)[_CLASSES]
+        return leaning
+
+    def _to_chord(self, chords: Chords, onset: int) -> Leaning:
+        (triad, scale), tune = chords.at(onset), self.frame.tune_at(onset)
+        on_beat = (self.frame.ruler.place(onset)[0] + 2) % BEAT <= 4
+        passing = (_ON_BEAT if on_beat else _PASSING) * (_TUNEFUL if tune is None else 1)
+        outside = np.where(scale[_CLASSES], passing, _CHROMATIC) * (1 - _ONE_CLASS[triad].sum(0))[_CLASSES]
+        leaning: Leaning = -outside - _INVERSION * ((triad[0] != _CLASSES) & (_PITCHES < _BASS))
+        if tune is None:
+            return leaning - _STALE * self.lately
+        leaning += _SUNG * (tune % 12 == _CLASSES) - _STALE_UNDER * self.lately
         return leaning
 
     def _remember(self, instrument: int, pitch: int) -> None:
@@ -117,20 +134,9 @@ class Habits:
         self.lines[instrument] = (*line, pitch)[-_MOTIF_NOTES[-1] :]
 
 
-def _to_chord(triad: list[int], scale: NDArray[np.bool_]) -> Leaning:
-    classes = np.where(scale, -_PASSING, -_CHROMATIC)
-    classes[triad] = 0
-    leaning: Leaning = classes[_CLASSES] + _ROOT * ((triad[0] == _CLASSES) & (_PITCHES < _BASS))
-    return leaning
-
-
-def _shun_rare(shares: NDArray[np.float64]) -> Leaning:
-    return _KEY * np.log(np.minimum(shares / _RARE + 0.05, 1))
-
-
 def _register(instrument: int, played: NDArray[np.int64]) -> Leaning:
-    if not played.size:
-        return np.zeros(len(_PITCHES))
     if instrument == DRUMS:
         return -_NEW_DRUM * ~np.isin(_PITCHES, played)
-    return -_REGISTER * (np.maximum(played.min() - _PITCHES, _PITCHES - played.max()) - _FREE_REGISTER).clip(0)
+    low, high = (played.min(), played.max()) if played.size else np.quantile(pitch_range(instrument), _MIDDLE)
+    leaning: Leaning = -_REGISTER * (np.maximum(low - _PITCHES, _PITCHES - high) - _FREE_REGISTER).clip(0)
+    return leaning

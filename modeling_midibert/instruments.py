@@ -51,6 +51,12 @@ def thickest_chord(instrument: int) -> int:
     return 1 if instrument in _ONE_AT_A_TIME else 4 if instrument == DRUMS else 6
 
 
+def notes_per_beat(band: Sequence[int]) -> float:
+    """Return how many notes a band usually strikes in a beat. One instrument that can play chords carries them."""
+    lines = sum(instrument in _ONE_AT_A_TIME for instrument in band)
+    return 1.4 * lines + 2 * (len(band) - lines) + 2.5 * (len(band) > lines + (DRUMS in band))
+
+
 def find_instruments(wanted: str | int | Sequence[str | int]) -> list[int]:
     """Turn names and General MIDI programs, in a list or between commas, into programs, with `DRUMS` for drums."""
     known = {

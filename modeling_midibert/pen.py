@@ -25,7 +25,7 @@ class Pen:
     Masks and choices are in ids. Notes of one onset rise by instrument and then by pitch, so none is doubled.
     """
 
-    def __init__(self, frame: Frame, duration_steps: list[int]) -> None:
+    def __init__(self, frame: Frame, duration_steps: list[int], rng: np.random.Generator) -> None:
         self.frame, self.duration_steps = frame, duration_steps
         self.onset, self.count = (int(frame.prompt[column].max(initial=0)) for column in (ONSET, COUNT))
         self.heard = dict(
@@ -34,7 +34,7 @@ class Pen:
         self.pitch_classes = frame.pitch_classes()
         self.instrument = self.pitch = -1  # of the last note at this onset
         self.struck = self.stacked = 0  # notes at this onset, and of those this instrument's
-        self.habits, self.gap = Habits(frame, duration_steps), 0
+        self.habits, self.gap = Habits(frame, duration_steps, rng), 0
         self.owed: list[int] = []  # instruments that must still play at it
         self.chord: list[int] = []  # the pitch classes that close the piece
         self.skipped, self.done = 0, False
@@ -107,7 +107,7 @@ class Pen:
     def strike(self, pitch_id: int, duration_id: int) -> int:
         """Play the note, and return its duration id: the closing chord lasts to the end, and nothing runs into it.
 
-        Nor does an accompanying note run into a chord that lacks it.
+        Where chords are planned, no note runs into one that lacks it.
         """
         self.pitch, self.struck, self.count = pitch_id - FIRST_VALUE, self.struck + 1, self.count + 1
         self.stacked += 1

@@ -38,3 +38,12 @@ def test_the_key_follows_a_modulation():
 def test_chords_change_on_bar_lines_and_halfway_through_even_bars(metre, beats):
     assert set(np.diff(harmonise(TUNE, metre).starts)) == {beats * BEAT}
     assert 0 in harmonise([60], metre).at(0)[0]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_drawn_progression_starts_at_home_moves_and_comes_round(seed):
+    chords = Chords.drawn(Ruler.steady(120, (3, 4)), np.random.default_rng(seed))
+    first, second, _, fourth = chords.triads[:16].reshape(4, 4).tolist()
+    assert first == second == fourth
+    assert (first[0], chords.starts[1]) == (chords.keys[0], 3 * BEAT)
+    assert len(set(first)) > 2

@@ -18,7 +18,7 @@ def frame(generator):
 
 @pytest.fixture
 def habits(frame, generator):
-    return Habits(frame, generator.model.config.duration_steps)
+    return Habits(frame, generator.model.config.duration_steps, np.random.default_rng(0))
 
 
 def play(habits, instrument, gap=BEAT, duration=8):
