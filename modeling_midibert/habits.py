@@ -21,14 +21,16 @@ _PITCHES = np.arange(-FIRST_VALUE, 128)
 _CLASSES, _ONE_CLASS = _PITCHES % 12, np.eye(12)
 _SETTLED = 48  # notes, before which a piece has no habits, and which count as "lately"
 _PULL, _FREE = 6.0, 0.15  # how hard a level is restored, once its logarithm is so far off
-_KEY, _RARE = 0.7, 0.05  # how hard a pitch class is shunned, below what share
-_VARIETY = 2.0  # how hard one is shunned that has lately sounded far more than usual
+_KEY, _RARE = 0.4, 0.05  # how hard a pitch class is shunned, below what share
+_VARIETY = 4.0  # how hard one is shunned that has lately sounded far more than usual
 _REGISTER, _FREE_REGISTER, _NEW_DRUM = 0.4, 2, 3.0  # for a semitone, past so many; for a drum not yet heard
+_KIT = (35, 36, 37, 38, 40, 42, 44, 45, 46, 47, 49, 51)  # the usual drums, where none has played
 _MIDDLE = (0.15, 0.72)  # of the range of an instrument that has not played
 _MOTIF, _MOTIF_NOTES = 0.4, (2, 4)  # for each run of an instrument's last pitches that has come before
+_REPEATS = 5.0  # more for those, times the share of notes by which they have lately been rarer than usual
 _STALE, _STALE_UNDER = 0.5, 1.5  # against each late stroke of the same pitch: with no prompt, and under a melody
 _ON_BEAT, _PASSING, _CHROMATIC = 5.0, 2.5, 7.0  # against a note outside the planned chord; the last, outside the key
-_INVERSION, _BASS = 1.5, 53  # against any but the chord's root, below what pitch
+_INVERSION, _BASS = 1.5, 53  # for the chord's root and against the rest, below what pitch
 _TUNEFUL = np.interp(_PITCHES, (60, 70), (1, 0.3))  # A tune, which lies high, may pass between the chord's notes.
 _SUNG, _LEGATO = 1.0, 1.5  # under a melody: for its pitch class, and how hard notes are drawn out to a beat
 
@@ -72,16 +74,17 @@ class Habits:
         self.registers = {own: _register(own, pitches[instruments == own]) for own in frame.instruments}
         self.lines: dict[int, tuple[int, ...]] = defaultdict(tuple)
         self.sequels: dict[tuple[int, ...], int] = {}
-        for instrument, pitch in zip(instruments.tolist(), pitches.tolist(), strict=True):
-            self._remember(instrument, pitch)
+        repeated = np.array([*map(self._remember, instruments.tolist(), pitches.tolist())], float)[pitched]
+        self.repeats = Level(repeated[len(repeated) // 4 :])  # At first there is nothing to repeat.
 
     def hear(self, instrument: int, pitch: int, gap: int, duration: int) -> None:
         """Take in a note."""
         self.pace.hear(min(gap, 2 * BEAT))
-        self._remember(instrument, pitch)
+        repeated = self._remember(instrument, pitch)
         self.lately *= 0.5 ** (gap / BEAT)
         if instrument != DRUMS:
             self.lately[FIRST_VALUE + pitch] += 1
+            self.repeats.hear(repeated)
             self.length.hear(self.lengths[FIRST_VALUE + duration])
             self.classes.hear(_ONE_CLASS[pitch % 12])
 
@@ -99,12 +102,13 @@ class Habits:
 
     def pitches(self, instrument: int, onset: int) -> Leaning:
         """Lean to the instrument's register and its motifs, and to the harmony."""
-        leaning = self.registers[instrument].copy()
+        leaning, motif = self.registers[instrument].copy(), _MOTIF
         if instrument != DRUMS:
-            leaning += self._to_chord(self.chords, onset) if self.chords else self._to_key()
+            motif += _REPEATS * (self.repeats.usual - self.repeats.late)
+            leaning += self._to_chord(self.chords, instrument, onset) if self.chords else self._to_key()
         for size in _MOTIF_NOTES:
             if (sequel := self.sequels.get((instrument, *self.lines[instrument][-size:]))) is not None:
-                leaning[FIRST_VALUE + sequel] += _MOTIF
+                leaning[FIRST_VALUE + sequel] += motif
         return leaning
 
     def _to_key(self) -> Leaning | float:
@@ -116,27 +120,31 @@ class Habits:
         leaning: Leaning = (_KEY * rare - _VARIETY * worn)[_CLASSES]
         return leaning
 
-    def _to_chord(self, chords: Chords, onset: int) -> Leaning:
+    def _to_chord(self, chords: Chords, instrument: int, onset: int) -> Leaning:
         (triad, scale), tune = chords.at(onset), self.frame.tune_at(onset)
         on_beat = (self.frame.ruler.place(onset)[0] + 2) % BEAT <= 4
         passing = (_ON_BEAT if on_beat else _PASSING) * (_TUNEFUL if tune is None else 1)
         outside = np.where(scale[_CLASSES], passing, _CHROMATIC) * (1 - _ONE_CLASS[triad].sum(0))[_CLASSES]
-        leaning: Leaning = -outside - _INVERSION * ((triad[0] != _CLASSES) & (_PITCHES < _BASS))
+        grounding = _INVERSION if on_beat and self.frame.thickest[instrument] > 1 else 0
+        leaning: Leaning = np.where(triad[0] == _CLASSES, grounding, -_INVERSION) * (_PITCHES < _BASS) - outside
         if tune is None:
             return leaning - _STALE * self.lately
         leaning += _SUNG * (tune % 12 == _CLASSES) - _STALE_UNDER * self.lately
         return leaning
 
-    def _remember(self, instrument: int, pitch: int) -> None:
+    def _remember(self, instrument: int, pitch: int) -> bool:
+        """Return whether the note follows the longest motif as it did the last time."""
         line = self.lines[instrument]
+        repeated = self.sequels.get((instrument, *line)) == pitch
         for size in _MOTIF_NOTES:
             self.sequels[instrument, *line[-size:]] = pitch
         self.lines[instrument] = (*line, pitch)[-_MOTIF_NOTES[-1] :]
+        return repeated
 
 
 def _register(instrument: int, played: NDArray[np.int64]) -> Leaning:
     if instrument == DRUMS:
-        return -_NEW_DRUM * ~np.isin(_PITCHES, played)
+        return -_NEW_DRUM * ~np.isin(_PITCHES, played if played.size else _KIT)
     low, high = (played.min(), played.max()) if played.size else np.quantile(pitch_range(instrument), _MIDDLE)
     leaning: Leaning = -_REGISTER * (np.maximum(low - _PITCHES, _PITCHES - high) - _FREE_REGISTER).clip(0)
     return leaning

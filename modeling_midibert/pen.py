@@ -97,6 +97,8 @@ class Pen:
         allowed = playable & (self.pitch < _PITCHES)
         if self.instrument == DRUMS:
             return allowed
+        if self.pitch >= 0:  # A chord does not climb out of the instrument's register.
+            allowed &= self.habits.registers[self.instrument] > -1
         if (tune := self.frame.tune_at(self.onset)) is not None:
             has_room = tune >= max(_LOWEST_TUNE, _PITCHES[playable.argmax()] + 12)
             allowed &= tune > _PITCHES if has_room else tune != _PITCHES
