@@ -21,18 +21,21 @@ _PITCHES = np.arange(-FIRST_VALUE, 128)
 _CLASSES, _ONE_CLASS = _PITCHES % 12, np.eye(12)
 _SETTLED = 48  # notes, before which a piece has no habits, and which count as "lately"
 _PULL, _FREE = 6.0, 0.15  # how hard a level is restored, once its logarithm is so far off
-_KEY, _RARE = 0.4, 0.05  # how hard a pitch class is shunned, below what share
+_HASTE = 0.9  # of the prompt's gaps: the model tends to thin out, and the closing chord takes a bar
+_KEY, _RARE = 0.2, 0.05  # how hard a pitch class is shunned, below what share
 _VARIETY = 4.0  # how hard one is shunned that has lately sounded far more than usual
 _REGISTER, _FREE_REGISTER, _NEW_DRUM = 0.4, 2, 3.0  # for a semitone, past so many; for a drum not yet heard
 _KIT = (35, 36, 37, 38, 40, 42, 44, 45, 46, 47, 49, 51)  # the usual drums, where none has played
 _MIDDLE = (0.15, 0.72)  # of the range of an instrument that has not played
-_MOTIF, _MOTIF_NOTES = 0.4, (2, 4)  # for each run of an instrument's last pitches that has come before
+_MOTIF, _MOTIF_NOTES = 1.2, (2, 4)  # for each run of an instrument's last pitches that has come before
 _REPEATS = 5.0  # more for those, times the share of notes by which they have lately been rarer than usual
-_STALE, _STALE_UNDER = 0.5, 1.5  # against each late stroke of the same pitch: with no prompt, and under a melody
+_HAMMER = 15.0  # against a pitch that has just sounded, times how much more than usual such have come
+_USUAL_REPEATS, _USUAL_RESTRIKES = 0.15, 0.35  # where no prompt tells
+_STALE = 0.7  # against each late stroke of the same pitch, where chords are planned
 _ON_BEAT, _PASSING, _CHROMATIC = 5.0, 2.5, 7.0  # against a note outside the planned chord; the last, outside the key
 _INVERSION, _BASS = 1.5, 53  # for the chord's root and against the rest, below what pitch
 _TUNEFUL = np.interp(_PITCHES, (60, 70), (1, 0.3))  # A tune, which lies high, may pass between the chord's notes.
-_SUNG, _LEGATO = 1.0, 1.5  # under a melody: for its pitch class, and how hard notes are drawn out to a beat
+_SUNG, _LEGATO = 1.5, 1.5  # under a melody: for its pitch class, and how hard notes are drawn out to a beat
 
 
 class Level:
@@ -63,27 +66,30 @@ class Habits:
     def __init__(self, frame: Frame, duration_steps: list[int], rng: np.random.Generator) -> None:
         instruments, pitches, gaps, durations = frame.prompt[[INSTRUMENT, PITCH, GAP, DURATION]] - FIRST_VALUE
         self.frame, self.lately, self.chords = frame, np.zeros(len(_PITCHES)), None
-        if not frame.prompt.size:
-            gaps = np.full(_SETTLED + 1, BEAT / notes_per_beat(frame.instruments))
-            ruler = frame.ruler
-            self.chords = Chords.under(frame.melody, ruler) if frame.melody.size else Chords.drawn(ruler, rng)
         self.lengths, pitched = np.array([0] * FIRST_VALUE + duration_steps).clip(max=2 * BEAT), instruments != DRUMS
-        self.pace = Level(gaps[1:].clip(max=2 * BEAT))
+        self.pace = Level(_HASTE * gaps[1:].clip(max=2 * BEAT))
         self.length = Level(self.lengths[FIRST_VALUE + durations[pitched]])
         self.classes = Level(_ONE_CLASS[pitches[pitched] % 12])
         self.registers = {own: _register(own, pitches[instruments == own]) for own in frame.instruments}
         self.lines: dict[int, tuple[int, ...]] = defaultdict(tuple)
         self.sequels: dict[tuple[int, ...], int] = {}
-        repeated = np.array([*map(self._remember, instruments.tolist(), pitches.tolist())], float)[pitched]
+        heard = np.array([*map(self._remember, instruments.tolist(), pitches.tolist(), gaps.tolist())]).reshape(-1, 2)
+        repeated, restruck = heard[pitched].T
         self.repeats = Level(repeated[len(repeated) // 4 :])  # At first there is nothing to repeat.
+        self.restrikes = Level(restruck)
+        if not frame.prompt.size:
+            restrikes = _USUAL_RESTRIKES ** len(frame.instruments) ** -0.75  # A band doubles and strums.
+            usual = (BEAT / notes_per_beat(frame.instruments), _USUAL_REPEATS, restrikes)
+            self.pace, self.repeats, self.restrikes = (Level(np.full(_SETTLED, value)) for value in usual)
+            ruler = frame.ruler
+            self.chords = Chords.under(frame.melody, ruler) if frame.melody.size else Chords.drawn(ruler, rng)
 
     def hear(self, instrument: int, pitch: int, gap: int, duration: int) -> None:
         """Take in a note."""
         self.pace.hear(min(gap, 2 * BEAT))
-        repeated = self._remember(instrument, pitch)
-        self.lately *= 0.5 ** (gap / BEAT)
+        repeated, restruck = self._remember(instrument, pitch, gap)
         if instrument != DRUMS:
-            self.lately[FIRST_VALUE + pitch] += 1
+            self.restrikes.hear(restruck)
             self.repeats.hear(repeated)
             self.length.hear(self.lengths[FIRST_VALUE + duration])
             self.classes.hear(_ONE_CLASS[pitch % 12])
@@ -105,6 +111,7 @@ class Habits:
         leaning, motif = self.registers[instrument].copy(), _MOTIF
         if instrument != DRUMS:
             motif += _REPEATS * (self.repeats.usual - self.repeats.late)
+            leaning -= _HAMMER * max(self.restrikes.late - self.restrikes.usual, 0) * self.lately.clip(max=1)
             leaning += self._to_chord(self.chords, instrument, onset) if self.chords else self._to_key()
         for size in _MOTIF_NOTES:
             if (sequel := self.sequels.get((instrument, *self.lines[instrument][-size:]))) is not None:
@@ -127,19 +134,21 @@ class Habits:
         outside = np.where(scale[_CLASSES], passing, _CHROMATIC) * (1 - _ONE_CLASS[triad].sum(0))[_CLASSES]
         grounding = _INVERSION if on_beat and self.frame.thickest[instrument] > 1 else 0
         leaning: Leaning = np.where(triad[0] == _CLASSES, grounding, -_INVERSION) * (_PITCHES < _BASS) - outside
-        if tune is None:
-            return leaning - _STALE * self.lately
-        leaning += _SUNG * (tune % 12 == _CLASSES) - _STALE_UNDER * self.lately
-        return leaning
+        if tune is not None:
+            leaning += _SUNG * (tune % 12 == _CLASSES)
+        return leaning - _STALE * self.lately
 
-    def _remember(self, instrument: int, pitch: int) -> bool:
-        """Return whether the note follows the longest motif as it did the last time."""
+    def _remember(self, instrument: int, pitch: int, gap: int) -> tuple[bool, float]:
+        """Return whether the note follows the longest motif as it did before, and how fresh its pitch is in the ear."""
+        self.lately *= 0.5 ** (gap / BEAT)
+        restruck = min(self.lately[FIRST_VALUE + pitch], 1)
+        self.lately[FIRST_VALUE + pitch] += instrument != DRUMS
         line = self.lines[instrument]
         repeated = self.sequels.get((instrument, *line)) == pitch
         for size in _MOTIF_NOTES:
             self.sequels[instrument, *line[-size:]] = pitch
         self.lines[instrument] = (*line, pitch)[-_MOTIF_NOTES[-1] :]
-        return repeated
+        return repeated, restruck
 
 
 def _register(instrument: int, played: NDArray[np.int64]) -> Leaning:

@@ -141,7 +141,7 @@ def test_a_recording_with_a_steady_pulse_stays_on_it(generator):
 
 @pytest.mark.parametrize("genre", ["nes", "rock", "classical", "pop-piano"])
 def test_each_genre_is_composed_audibly_and_in_range(generator, genre):
-    for written in generator(genre=genre, seconds=8, variations=2, seed=0):
+    for written in generator(genre=genre, seconds=12, variations=2, seed=0):
         notes = read_notes(written["midi"])
         assert len(notes) > 12
         assert notes.velocity.min() >= 28

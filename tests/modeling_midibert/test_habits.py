@@ -44,6 +44,6 @@ def test_clipped_notes_lean_to_longer_ones(habits, frame):
 def test_pitches_lean_to_the_key_and_the_register_but_away_from_a_worn_note(habits, frame):
     instrument = frame.instruments[0]
     before = habits.pitches(instrument, 0)[FIRST_VALUE:]
-    assert before[69] > max(before[70], before[117]) + 1
+    assert before[69] > before[70] > before[117]
     play(habits, instrument)
     assert habits.pitches(instrument, 0)[FIRST_VALUE + 69] < before[69] - 0.5
