@@ -27,5 +27,5 @@ def side_by_side(job: Callable[[Item], Answer], items: Sequence[Item]) -> Genera
             begun[0].exception()  # This waits for it.
             yield begun.popleft()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
