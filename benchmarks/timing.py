@@ -1,5 +1,6 @@
 """Clocks, peers and tables."""
 
+import gc
 import subprocess
 import sys
 import time
@@ -25,6 +26,7 @@ _ATTENTION: dict[Any, Any] = {
 
 def fastest(*jobs: Callable[[], Any], rounds: int = 3) -> list[float]:
     """Time the jobs in turn, so that a slow spell hits them all, and return each one's best time."""
+    gc.freeze()  # A peer that makes many objects must not pay for collections that walk over our libraries.
     best = [float("inf")] * len(jobs)
     for _ in range(rounds):
         for index, job in enumerate(jobs):
