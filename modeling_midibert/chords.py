@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .decoder import NO_ENDING
-from .frame import Ints, Ruler
+from .frame import PLAIN_BAR, Ints, Ruler
 from .harmony import TRIADS, key_fits
 from .history import BEAT, CLASS, END, ONSET
 
@@ -79,7 +79,8 @@ class Chords:
 
     def clash(self, step: int, pitch: int) -> int:
         """Return the next step at which a chord that lacks this pitch begins."""
-        ahead = slice(self._span(step) + 1, self._span(step) + _KEY_SPANS)
+        span = self._span(step)
+        ahead = slice(span + 1, span + _KEY_SPANS)
         return int(self.starts[ahead][_TONES[self.triads[ahead], pitch % 12] == 0].min(initial=NO_ENDING))
 
     def _span(self, step: int) -> int:
@@ -91,14 +92,14 @@ def _spans(ruler: Ruler, first: int, last: int) -> tuple[Ints, list[bool]]:
     while step <= last:
         place, bar = ruler.place(step)
         spans.append((step, place == 0))
-        halved = bar >= 4 * BEAT and bar % (2 * BEAT) == 0 and place < bar // 2
+        halved = bar >= PLAIN_BAR and bar % (2 * BEAT) == 0 and place < bar // 2
         step += (bar // 2 if halved else bar) - place
     return np.array([step for step, _ in spans]), [line for _, line in spans]
 
 
 def _sung(melody: Ints, starts: Ints) -> NDArray[np.float64]:
     """Return for how many steps each pitch class sounds in each span. A note that opens a span counts for more."""
-    edges, sung = np.append(starts, starts[-1] + 4 * BEAT), np.zeros((len(starts), 13))
+    edges, sung = np.append(starts, starts[-1] + PLAIN_BAR), np.zeros((len(starts), 13))
     own = (starts.searchsorted(melody[ONSET] + 2, "right") - 1).clip(0)
     for later in (0, 1):
         inside = own + later < len(starts)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .configuration_midibert import FIRST_VALUE, UNKNOWN
 from .decoder import NO_ENDING
-from .history import BEAT, CLASS, END, INSTRUMENT, METRE, ONSET, PITCH, POSITION, TEMPO, VELOCITY
+from .history import BEAT, CLASS, END, INSTRUMENT, LONGEST_GAP, METRE, ONSET, PITCH, POSITION, TEMPO, VELOCITY
 from .instruments import pitch_range, thickest_chord
 from .views import DRUMS
 
@@ -20,6 +20,7 @@ Mask = NDArray[np.bool_]
 
 PLAIN_BAR = 4 * BEAT
 FREE_TEMPO = 125  # at which free time is counted
+GAPS, PITCHES = np.arange(-FIRST_VALUE, LONGEST_GAP + 1), np.arange(-FIRST_VALUE, 128)  # the value of each id
 _PLACES = np.arange(BEAT)
 _SIXTEENTHS = _PLACES % 6 == 0
 _FINER = (np.isin(_PLACES, (8, 16)), np.isin(_PLACES, (4, 20)), _PLACES % 6 == 3)  # triplets, sextuplets, 32nds
@@ -108,14 +109,14 @@ class Frame:
     @cached_property
     def pitches(self) -> dict[int, Mask]:
         """The pitch ids of each instrument: its own range, widened by what the prompt gives it."""
-        masks, pitch = {}, np.arange(-FIRST_VALUE, 128)
+        masks = {}
         for instrument in self.instruments:
             low, high = pitch_range(instrument)
             played = self.prompt[PITCH, self.prompt[INSTRUMENT] == instrument + FIRST_VALUE] - FIRST_VALUE
             low, high = played.min(initial=low), played.max(initial=high)
             if instrument == DRUMS and played.size and played.max() < pitch_range(DRUMS)[0]:  # a chip's noise
                 high = played.max()
-            masks[instrument] = (pitch >= max(low, 0)) & (pitch <= high)
+            masks[instrument] = (max(low, 0) <= PITCHES) & (high >= PITCHES)
         return masks
 
     @cached_property

@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 
 from .chords import Chords
 from .configuration_midibert import FIRST_VALUE
-from .frame import Frame
-from .history import BEAT, DURATION, GAP, INSTRUMENT, LONGEST_GAP, PITCH
+from .frame import GAPS, PITCHES, Frame
+from .history import BEAT, DURATION, GAP, INSTRUMENT, PITCH
 from .instruments import notes_per_beat, pitch_range
 from .views import DRUMS
 
 Leaning = NDArray[np.floating[Any]]  # in nats, by id
 
-_GAPS = np.arange(-FIRST_VALUE, LONGEST_GAP + 1).clip(0)
-_PITCHES = np.arange(-FIRST_VALUE, 128)
-_CLASSES, _ONE_CLASS = _PITCHES % 12, np.eye(12)
+_CLASSES, _ONE_CLASS = PITCHES % 12, np.eye(12)
 _SETTLED = 48  # notes, before which a piece has no habits, and which count as "lately"
 _PULL, _FREE = 6.0, 0.15  # how hard a level is restored, once its logarithm is so far off
 _HASTE = 0.9  # of the prompt's gaps: the model tends to thin out, and the closing chord takes a bar
@@ -34,7 +32,7 @@ _USUAL_REPEATS, _USUAL_RESTRIKES = 0.15, 0.35  # where no prompt tells
 _STALE = 0.7  # against each late stroke of the same pitch, where chords are planned
 _ON_BEAT, _PASSING, _CHROMATIC = 5.0, 2.5, 7.0  # against a note outside the planned chord; the last, outside the key
 _INVERSION, _BASS = 1.5, 53  # for the chord's root and against the rest, below what pitch
-_TUNEFUL = np.interp(_PITCHES, (60, 70), (1, 0.3))  # A tune, which lies high, may pass between the chord's notes.
+_TUNEFUL = np.interp(PITCHES, (60, 70), (1, 0.3))  # A tune, which lies high, may pass between the chord's notes.
 _SUNG, _LEGATO = 1.5, 1.5  # under a melody: for its pitch class, and how hard notes are drawn out to a beat
 
 
@@ -65,7 +63,7 @@ class Habits:
 
     def __init__(self, frame: Frame, duration_steps: list[int], rng: np.random.Generator) -> None:
         instruments, pitches, gaps, durations = frame.prompt[[INSTRUMENT, PITCH, GAP, DURATION]] - FIRST_VALUE
-        self.frame, self.lately, self.chords = frame, np.zeros(len(_PITCHES)), None
+        self.frame, self.lately, self.chords = frame, np.zeros(len(PITCHES)), None
         self.lengths, pitched = np.array([0] * FIRST_VALUE + duration_steps).clip(max=2 * BEAT), instruments != DRUMS
         self.pace = Level(_HASTE * gaps[1:].clip(max=2 * BEAT))
         self.length = Level(self.lengths[FIRST_VALUE + durations[pitched]])
@@ -96,7 +94,7 @@ class Habits:
 
     def gaps(self) -> Leaning | float:
         """Lean to the usual pace."""
-        return self.pace.leaning(_GAPS)
+        return self.pace.leaning(GAPS.clip(0))
 
     def durations(self, instrument: int) -> Leaning | float:
         """Lean to the usual length, or under a melody to notes that carry it."""
@@ -133,7 +131,7 @@ class Habits:
         passing = (_ON_BEAT if on_beat else _PASSING) * (_TUNEFUL if tune is None else 1)
         outside = np.where(scale[_CLASSES], passing, _CHROMATIC) * (1 - _ONE_CLASS[triad].sum(0))[_CLASSES]
         grounding = _INVERSION if on_beat and self.frame.thickest[instrument] > 1 else 0
-        leaning: Leaning = np.where(triad[0] == _CLASSES, grounding, -_INVERSION) * (_PITCHES < _BASS) - outside
+        leaning: Leaning = np.where(triad[0] == _CLASSES, grounding, -_INVERSION) * (PITCHES < _BASS) - outside
         if tune is not None:
             leaning += _SUNG * (tune % 12 == _CLASSES)
         return leaning - _STALE * self.lately
@@ -153,7 +151,7 @@ class Habits:
 
 def _register(instrument: int, played: NDArray[np.int64]) -> Leaning:
     if instrument == DRUMS:
-        return -_NEW_DRUM * ~np.isin(_PITCHES, played if played.size else _KIT)
+        return -_NEW_DRUM * ~np.isin(PITCHES, played if played.size else _KIT)
     low, high = (played.min(), played.max()) if played.size else np.quantile(pitch_range(instrument), _MIDDLE)
-    leaning: Leaning = -_REGISTER * (np.maximum(low - _PITCHES, _PITCHES - high) - _FREE_REGISTER).clip(0)
+    leaning: Leaning = -_REGISTER * (np.maximum(low - PITCHES, PITCHES - high) - _FREE_REGISTER).clip(0)
     return leaning

@@ -5,14 +5,12 @@ from bisect import bisect_right
 import numpy as np
 
 from .configuration_midibert import FIRST_VALUE
-from .frame import PLAIN_BAR, Frame, Mask
+from .frame import GAPS, PITCHES, PLAIN_BAR, Frame, Mask
 from .habits import Habits
 from .harmony import tonic_chord
-from .history import BEAT, COUNT, INSTRUMENT, LONGEST_GAP, ONSET
+from .history import BEAT, COUNT, INSTRUMENT, ONSET
 from .views import DRUMS
 
-_GAPS = np.arange(-FIRST_VALUE, LONGEST_GAP + 1)
-_PITCHES = np.arange(-FIRST_VALUE, 128)
 _LONGEST_REST = 6 * BEAT  # of all instruments at once
 _LONGEST_TACET = 4 * PLAIN_BAR  # of an instrument that was asked for
 _THICKEST = 40  # notes at one onset
@@ -42,14 +40,14 @@ class Pen:
     def gaps(self) -> Mask:
         """Return the gaps that may come next."""
         if self.owed:
-            return _GAPS == 0
+            return GAPS == 0
         wait = max(self.frame.first - self.onset, 1)
         self.skipped = max(wait - PLAIN_BAR, 0) // PLAIN_BAR * PLAIN_BAR if self.count else self.frame.first
         if not self.count:
-            return _GAPS == 0
+            return GAPS == 0
         place, bar = self.frame.ruler.place(self.onset + self.skipped)
         wait -= self.skipped
-        allowed = self.frame.grid[(place + _GAPS) % bar % BEAT]
+        allowed = self.frame.grid[(place + GAPS) % bar % BEAT]
         allowed[: FIRST_VALUE + wait] = False
         allowed[FIRST_VALUE + (_LONGEST_REST if self.struck else wait + 2 * BEAT) + 1 :] = False
         allowed[FIRST_VALUE] = 0 < self.struck < _THICKEST and self._can_add()
@@ -94,16 +92,16 @@ class Pen:
     def pitches(self) -> Mask:
         """Return the pitches that the instrument may play."""
         playable = self.frame.pitches[self.instrument]
-        allowed = playable & (self.pitch < _PITCHES)
+        allowed = playable & (self.pitch < PITCHES)
         if self.instrument == DRUMS:
             return allowed
         if self.pitch >= 0:  # A chord does not climb out of the instrument's register.
             allowed &= self.habits.registers[self.instrument] > -1
         if (tune := self.frame.tune_at(self.onset)) is not None:
-            has_room = tune >= max(_LOWEST_TUNE, _PITCHES[playable.argmax()] + 12)
-            allowed &= tune > _PITCHES if has_room else tune != _PITCHES
+            has_room = tune >= max(_LOWEST_TUNE, PITCHES[playable.argmax()] + 12)
+            allowed &= tune > PITCHES if has_room else tune != PITCHES
         if self.chord:  # Each instrument has the root at its bottom.
-            allowed &= np.isin(_PITCHES % 12, self.chord[: 1 if self.pitch < 0 else None])
+            allowed &= np.isin(PITCHES % 12, self.chord[: 1 if self.pitch < 0 else None])
         return allowed
 
     def strike(self, pitch_id: int, duration_id: int) -> int:

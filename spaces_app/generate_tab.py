@@ -11,6 +11,7 @@ import midibert
 from midibert.listing import INSTRUMENTS, PROMPT, instrument_name
 from midibert.ratings import CATCHINESS, add_rating
 from midibert.times import read_time
+from modeling_midibert.generating import USUAL_SECONDS
 
 from .pieces import Piece, plain_errors
 from .player import player, version, view
@@ -149,7 +150,7 @@ def _glimpse(take: Take, given: list[dict[str, Any]], so_far: list[list[dict[str
         for number, notes in enumerate(so_far, start=1)
     ]
     start = _from(so_far[0])
-    until = start + take.controls.get("seconds", 30)
+    until = start + take.controls.get("seconds", USUAL_SECONDS)
     return view(take.key, versions, writing=True, caption="Writing…", until=until, **{"from": start})
 
 
