@@ -130,6 +130,7 @@ class MidiBertGeneratorConfig(BaseConfig):
 
     Attributes:
         context_size: How many notes each layer looks back on.
+        extended_inputs: Whether it reads retrieved matches, `control_ids`, and the bass and drums of given notes.
         genres: The genres that it can be asked for.
         bands: What it starts from when there is no prompt: each has a `genre`, `instruments` and `bpm`.
 
@@ -142,6 +143,7 @@ class MidiBertGeneratorConfig(BaseConfig):
     num_attention_heads: int = 4
     num_hidden_layers: int = 4
     context_size: int = 512
+    extended_inputs: bool = False
     genres: list[str] = field(default_factory=lambda: ["nes", "rock", "classical", "pop-piano"])
     bands: list[dict[str, Any]] = field(default_factory=list)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .attention import apply_rope, attend
 
-_CHUNK_SIZE = 128  # queries at once, so that the work is linear in the sequence length
+_CHUNK_SIZE, _GPU_CHUNK_SIZE = 128, 1024  # queries at once, so that the work is linear in the sequence length
 
 
 class SlidingKVCache:
@@ -57,15 +57,15 @@ def causal_chunks(note_mask: Tensor, query_count: int, window: int) -> list[Atte
     """Split causal attention into chunks. `note_mask` is (batch, keys), and the last `query_count` keys are queries."""
     if query_count == 1:
         return [AttentionChunk(slice(None), slice(None), None if note_mask.all() else note_mask[:, None, None])]
-    chunks = []
+    chunks, size = [], _CHUNK_SIZE if note_mask.is_cpu else _GPU_CHUNK_SIZE
     cached = note_mask.shape[1] - query_count
     position = torch.arange(note_mask.shape[1], device=note_mask.device)
-    for start in range(0, query_count, _CHUNK_SIZE):
-        keys = slice(max(cached + start - window + 1, 0), cached + start + _CHUNK_SIZE)
+    for start in range(0, query_count, size):
+        keys = slice(max(cached + start - window + 1, 0), cached + start + size)
         distance = position[cached + start : keys.stop, None] - position[keys]
         # Padding attends to itself, so that no row of the softmax is empty.
         mask = (distance == 0) | ((distance > 0) & (distance < window) & note_mask[:, None, None, keys])
-        chunks.append(AttentionChunk(slice(start, start + _CHUNK_SIZE), keys, mask))
+        chunks.append(AttentionChunk(slice(start, start + size), keys, mask))
     return chunks
 
 

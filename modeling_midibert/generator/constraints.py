@@ -1,4 +1,4 @@
-"""Constrained decoding: masks over each field's ids that keep a piece playable and bring it to a close."""
+"""Constrained decoding: masks over each field's ids that keep a piece playable, on its grid and inside its span."""
 
 from bisect import bisect_right
 
@@ -7,17 +7,12 @@ import numpy as np
 from tokenization.notes import DRUMS
 from tokenization.vocabulary import FIRST_VALUE, STEPS_PER_BEAT
 
-from ..heads.harmony import tonic_chord
-from .context import INSTRUMENT, NOTE_COUNT, ONSET
-from .generation_spec import FOUR_BEATS, GAPS, PITCHES, GenerationSpec, Mask
-from .logit_bias import LogitBias
+from .context import FOUR_BEATS, INSTRUMENT, NOTE_COUNT, ONSET
+from .generation_spec import GAPS, ONSET_TOLERANCE, PITCHES, GenerationSpec, Mask
 
-_MAX_SILENCE = 6 * STEPS_PER_BEAT  # between any two onsets
+_MAX_SILENCE = 2 * FOUR_BEATS  # between any two onsets
 _MAX_INSTRUMENT_REST = 4 * FOUR_BEATS  # of an instrument that must play
-_ACTIVE_WITHIN = 2 * FOUR_BEATS  # An instrument that played this recently joins the final chord.
 _MAX_NOTES_AT_ONSET = 40
-_MIN_MELODY_PITCH = 57  # A lower melody leaves no room under it.
-_KEY_DECAY = 0.997  # for each note, so that the key is that of the last few hundred
 _NONE = -1  # an instrument or a pitch, before the first note at an onset
 
 
@@ -28,19 +23,15 @@ class DecodingConstraints:
     `accept_note`, in that order. The notes at one onset ascend by instrument and then by pitch, so none is doubled.
     """
 
-    def __init__(self, spec: GenerationSpec, duration_steps: list[int], rng: np.random.Generator) -> None:
+    def __init__(self, spec: GenerationSpec, duration_steps: list[int]) -> None:
         self.spec, self.duration_steps = spec, duration_steps
-        self.bias = LogitBias(spec, duration_steps, rng)
         self.onset, self.note_count = (int(spec.prompt[column].max(initial=0)) for column in (ONSET, NOTE_COUNT))
         instruments, onsets = (spec.prompt[INSTRUMENT] - FIRST_VALUE).tolist(), spec.prompt[ONSET].tolist()
         self.last_played: dict[int, int] = dict(zip(instruments, onsets, strict=True))  # an onset, by instrument
-        self.pitch_class_durations = spec.pitch_class_durations()
-        self.gap = 0  # steps before the current note
         self.skipped_steps = 0  # added to the sampled gap, to reach a start that is further away than any gap
         self.instrument = self.pitch = _NONE  # of the last note at this onset
         self.notes_at_onset = self.chord_size = 0  # of all instruments, and of the current one
         self.required_instruments: list[int] = []  # those that must still play at this onset
-        self.final_chord: list[int] = []  # pitch classes, root first, once the last onset is reached
         self.done = False
 
     def gap_mask(self) -> Mask:
@@ -54,36 +45,30 @@ class DecodingConstraints:
         self.skipped_steps = max(min_gap - FOUR_BEATS, 0) // FOUR_BEATS * FOUR_BEATS
         min_gap -= self.skipped_steps
         max_gap = _MAX_SILENCE if self.notes_at_onset else min_gap + 2 * STEPS_PER_BEAT
-        position, bar_length = self.spec.bars.locate(self.onset + self.skipped_steps)
-        mask = self.spec.onset_grid[(position + GAPS) % bar_length % STEPS_PER_BEAT]
+        position, length = self.spec.bars.locate(self.onset + self.skipped_steps)
+        mask = self.spec.onset_grid[(position + GAPS) % length % STEPS_PER_BEAT]
         mask[: FIRST_VALUE + min_gap] = False
         mask[FIRST_VALUE + max_gap + 1 :] = False
         mask[FIRST_VALUE] = 0 < self.notes_at_onset < _MAX_NOTES_AT_ONSET and self._can_add_note()
         return mask
 
     def accept_gap(self, gap_id: int) -> int:
-        """Advance to the next note's onset, and return the gap in steps. After the final chord the piece is done."""
+        """Advance to the next note's onset, and return the gap in steps. Past the last onset the piece is done."""
         spec, previous_onset = self.spec, self.onset
         if self.notes_at_onset and gap_id == FIRST_VALUE:
-            self.gap = 0
             return 0
-        self.done |= bool(self.notes_at_onset) and previous_onset == spec.last_onset
         self.onset = min(previous_onset + self.skipped_steps + gap_id - FIRST_VALUE, spec.last_onset)
+        self.done |= bool(self.notes_at_onset) and previous_onset == spec.last_onset
+        self.done |= self.onset != spec.last_onset and self.onset >= spec.end - ONSET_TOLERANCE
         self.instrument, self.pitch, self.notes_at_onset = _NONE, _NONE, 0
-        if self.onset == spec.last_onset:
-            self.required_instruments = [
-                instrument
-                for instrument in spec.instruments
-                if self._rest(instrument) <= _ACTIVE_WITHIN
-                or (spec.all_must_play and instrument not in self.last_played)
-            ]
-            self.final_chord = tonic_chord(self.pitch_class_durations, spec.melody_pitch(self.onset))
-        elif spec.all_must_play and (not self.note_count or spec.bars.locate(self.onset)[0] % STEPS_PER_BEAT == 0):
+        is_last = self.onset == spec.last_onset
+        if spec.all_must_play and (
+            is_last or not self.note_count or spec.bars.locate(self.onset)[0] % STEPS_PER_BEAT == 0
+        ):
             self.required_instruments = [
                 instrument for instrument in spec.instruments if self._rest(instrument) > _MAX_INSTRUMENT_REST
             ]
-        self.gap = self.onset - previous_onset
-        return self.gap
+        return self.onset - previous_onset
 
     def instrument_mask(self) -> Mask:
         """Return the instruments that may play next."""
@@ -103,39 +88,21 @@ class DecodingConstraints:
 
     def pitch_mask(self) -> Mask:
         """Return the pitches that the instrument may play."""
-        playable = self.spec.pitch_masks[self.instrument]
-        mask = playable & (self.pitch < PITCHES)
-        if self.instrument == DRUMS:
-            return mask
-        if self.pitch != _NONE:  # A chord does not climb out of the instrument's register.
-            mask &= self.bias.register_biases[self.instrument] > -1
-        if (melody_pitch := self.spec.melody_pitch(self.onset)) is not None:
-            has_room = melody_pitch >= max(_MIN_MELODY_PITCH, PITCHES[playable.argmax()] + 12)
-            mask &= melody_pitch > PITCHES if has_room else melody_pitch != PITCHES
-        if self.final_chord:  # Each instrument's lowest note is the root.
-            mask &= np.isin(PITCHES % 12, self.final_chord[:1] if self.pitch == _NONE else self.final_chord)
-        return mask
+        return self.spec.pitch_masks[self.instrument] & (self.pitch < PITCHES)
 
     def accept_note(self, pitch_id: int, duration_id: int) -> int:
         """Complete the note, and return its duration id after clipping.
 
-        The final chord lasts to the end, and no note overlaps it. Nor does one overlap a planned chord that lacks it.
+        The final chord lasts to the end, and no note overlaps it or the end.
         """
         self.pitch = pitch_id - FIRST_VALUE
         self.note_count += 1
         self.notes_at_onset += 1
         self.chord_size += 1
         is_final = self.onset == self.spec.last_onset
-        latest_end = self.spec.end if is_final else self.spec.last_onset
-        if self.bias.chords and not is_final and self.instrument != DRUMS:
-            latest_end = min(latest_end, self.bias.chords.next_clash(self.onset, self.pitch))
+        latest_end = self.spec.end if is_final else min(self.spec.last_onset, self.spec.end)
         max_duration = max(bisect_right(self.duration_steps, latest_end - self.onset) - 1, 1)
-        duration = max_duration if is_final else min(max(duration_id - FIRST_VALUE, 1), max_duration)
-        if self.instrument != DRUMS:
-            self.pitch_class_durations *= _KEY_DECAY
-            self.pitch_class_durations[self.pitch % 12] += min(self.duration_steps[duration], 2 * STEPS_PER_BEAT)
-        self.bias.update(self.instrument, self.pitch, self.gap, duration)
-        return FIRST_VALUE + duration
+        return FIRST_VALUE + (max_duration if is_final else min(max(duration_id - FIRST_VALUE, 1), max_duration))
 
     def _can_add_note(self) -> bool:
         return self.instrument < self.spec.instruments[-1] or self._can_extend_chord()

@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from tokenization.notes import DRUMS
+from tokenization.notes import DRUMS, Ints
 from tokenization.vocabulary import FIRST_VALUE, STEPS_PER_BEAT
 
 from ..configuration_midibert import BaseConfig
@@ -26,13 +26,27 @@ HISTORY_SIZE = 256  # preceding notes from which features are derived
 AGE_BINS = 64
 _MAX_AGE = 36 * STEPS_PER_BEAT
 _NEVER = -(2**40)  # an onset
+SIXTEENTHS_PER_BEAT = 4
+SIXTEENTH, FOUR_BEATS = STEPS_PER_BEAT // SIXTEENTHS_PER_BEAT, 4 * STEPS_PER_BEAT  # steps
 
 Constant = TypeVar("Constant", Tensor, tuple[Tensor, ...])
+Steps = TypeVar("Steps", int, Ints, Tensor)
 
 
 def cached_tensor(make: Callable[..., Constant]) -> Callable[..., Constant]:
     """Memoize constant tensors. They are made outside inference mode, so that training can use them too."""
     return cache(torch.inference_mode(False)(make))
+
+
+def nearest_sixteenth(steps: Steps) -> Steps:
+    """Round a time to a number of sixteenths."""
+    return (steps + SIXTEENTH // 2) // SIXTEENTH
+
+
+def bar_length(metre_id: int) -> int:
+    """Return the steps of a bar. Music with no metre counts as 4/4."""
+    log_denominator, numerator = divmod(metre_id - FIRST_VALUE, 32)
+    return (numerator + 1) * FOUR_BEATS >> log_denominator if metre_id >= FIRST_VALUE else FOUR_BEATS
 
 
 def column_sizes(config: BaseConfig) -> dict[str, int]:
@@ -51,7 +65,7 @@ def read_columns(ids: Tensor, config: BaseConfig, preceding: Tensor | None = Non
     if preceding is not None:
         onset = onset + preceding[ONSET].amax(1, keepdim=True)
         note_count = note_count + preceding[NOTE_COUNT].amax(1, keepdim=True)
-    duration_steps = torch.tensor([0] * FIRST_VALUE + config.duration_steps, device=ids.device)
+    duration_steps = _duration_table(tuple(config.duration_steps), ids.device)
     pitched = (fields["instrument"] != DRUMS + FIRST_VALUE) & (fields["pitch"] >= FIRST_VALUE)
     fields |= {
         "gap": gap.clamp(max=MAX_GAP) + FIRST_VALUE,
@@ -90,6 +104,7 @@ class ContextFeatures:
     pitch_ages: Tensor  # (batch, notes, pitch ids): the binned time since the instrument played each pitch
     chroma: Tensor  # (batch, notes, 24): the sounding pitch classes, then recent onsets with exponential decay
     bass: Tensor  # (batch, notes): the id of the lowest sounding pitch, or PITCH_IDS in silence
+    notes_on_sixteenth: Tensor  # (batch, notes): how many the instrument has played on this sixteenth
 
     @classmethod
     def from_history(cls, history: Tensor, onset: Tensor, instrument: Tensor) -> "ContextFeatures":
@@ -105,12 +120,18 @@ class ContextFeatures:
         )
         bass = pitch.where(sounding, PITCH_IDS).amin(-1)
         pitch_ages = ages_by_id(history, pitch * same_instrument, PITCH_IDS, onset)
-        return cls(last_note, pitch_ages, chroma[..., 1:].tanh().flatten(-2), bass)
+        on_sixteenth = (same_instrument & (history[ONSET] >= now - (now + SIXTEENTH // 2) % SIXTEENTH)).sum(-1)
+        return cls(last_note, pitch_ages, chroma[..., 1:].tanh().flatten(-2), bass, on_sixteenth)
+
+
+@cached_tensor
+def _duration_table(duration_steps: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.tensor((0,) * FIRST_VALUE + duration_steps, device=device)
 
 
 @cached_tensor
 def _age_table(device: torch.device) -> Tensor:
-    steps, sixteenth, two_bars = torch.arange(_MAX_AGE + 1, device=device), STEPS_PER_BEAT // 4, 8 * STEPS_PER_BEAT
+    steps, sixteenth, two_bars = torch.arange(_MAX_AGE + 1, device=device), SIXTEENTH, 2 * FOUR_BEATS
     by_sixteenth = 1 + (steps + sixteenth // 2) // sixteenth
     by_beat = 2 + two_bars // sixteenth + (steps - two_bars + STEPS_PER_BEAT // 2) // STEPS_PER_BEAT
     table = torch.where(steps < two_bars + sixteenth // 2, by_sixteenth, by_beat)

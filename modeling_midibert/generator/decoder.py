@@ -8,33 +8,32 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..blocks.attention import rope_phases
 from ..blocks.block import Block
 from ..blocks.causal_attention import CausalAttention, LayerCache, SlidingKVCache, causal_chunks
+from ..blocks.zero_layers import ZeroEmbedding, ZeroLinear
 from ..configuration_midibert import MidiBertGeneratorConfig
-from .conditioning import (
-    MELODY_FEATURES,
-    NO_ENDING,
-    Conditioning,
-    control_vector_size,
-    melody_features,
-    melody_prefix_sums,
-)
+from .candidates import PITCH_SIZES, MatchedChords
+from .conditioning import NO_ENDING, Conditioning, control_vector_size
 from .context import (
     COLUMNS,
     HISTORY_SIZE,
     INSTRUMENT,
     NOTE_COUNT,
     ONSET,
+    PITCH_IDS,
     ContextFeatures,
     cached_tensor,
     history_windows,
-    read_columns,
 )
+from .controls import CONTROL_FEATURES, control_features
+from .given_roll import BAND_FEATURES, MELODY_FEATURES, roll_features, roll_prefix_sums
 from .note_embedding import NoteEmbedding, embedding_inputs
+from .retrieval import MATCH_SIZES, Retriever
 
 # RoPE periods. A head too small for all of them uses the first.
 _TIME_PERIODS = (96, 24, 384, 1536, 48, 192, 12, 72, 768, 6144, 144, 288, 6, 8)  # steps
@@ -43,12 +42,23 @@ _COUNT_PERIODS = (8, 32, 256, 2048)  # notes
 
 @dataclass
 class DecoderCache:
-    """The KV cache, with the recent notes that features are derived from. Its size is fixed."""
+    """The KV cache, with the earlier notes that features and matches come from. Its size is bounded."""
 
     notes: Tensor  # (columns, batch, HISTORY_SIZE)
     last_hidden: Tensor  # (batch, 1, width)
     note_mask: SlidingKVCache  # (batch, notes, 1): which cached keys are no padding
     layers: list[LayerCache]  # empty where keys and values are not kept
+    retrievers: list[Retriever]  # one for each piece
+
+    def match(self, notes: Tensor) -> Tensor:
+        """Add notes, (columns, batch, notes), to the retrievers, and return their lookups: (batch, notes, bytes)."""
+        matches = np.zeros((*notes.shape[1:], sum(MATCH_SIZES)), np.uint8)
+        pieces, latest = (columns.numpy(force=True).swapaxes(0, 1) for columns in (notes, self.notes[..., -1:]))
+        for retriever, columns, before, lookups in zip(self.retrievers, pieces, latest, matches, strict=True):
+            if (note_mask := columns[NOTE_COUNT] > 0).any():
+                retriever.add(columns[:, note_mask])
+                lookups[note_mask] = retriever.match(columns[:, note_mask], before)
+        return torch.from_numpy(matches).to(notes.device)
 
     def append(self, notes: Tensor, hidden: Tensor) -> None:
         """Record the columns and the final hidden states of further notes."""
@@ -59,6 +69,7 @@ class DecoderCache:
         """Repeat each piece of the batch."""
         self.notes = self.notes.repeat_interleave(repeats, 1)
         self.last_hidden = self.last_hidden.repeat_interleave(repeats, 0)
+        self.retrievers = [retriever.fork() for retriever in self.retrievers for _ in range(repeats)]
         for cache in (self.note_mask, *chain.from_iterable(self.layers)):
             cache.batch_repeat_interleave(repeats)
 
@@ -71,6 +82,7 @@ class DecoderOutput:
     hidden_states: tuple[Tensor, ...] | None  # the input of each layer, then `last_hidden_state`
     history: Tensor  # from `history_windows`
     context: ContextFeatures
+    chords: MatchedChords | None
 
 
 class Decoder(nn.Module):
@@ -87,6 +99,11 @@ class Decoder(nn.Module):
         self.chroma = nn.Linear(2 * 12, width, bias=False)
         self.melody = nn.Linear(MELODY_FEATURES, width, bias=False)
         self.plan = nn.Linear(control_vector_size(config), width)  # projects the control vector
+        if config.extended_inputs:
+            self.band = ZeroLinear(BAND_FEATURES, width)
+            self.controls = ZeroLinear(CONTROL_FEATURES, width)
+            self.match_features = ZeroLinear(PITCH_SIZES[1], width)
+            self.match_pitch = ZeroEmbedding(PITCH_IDS, width)
         self.embedding_norm = nn.LayerNorm(width)
         self.layers = nn.ModuleList(Block(config) for _ in range(config.num_hidden_layers))
         self.norm = nn.LayerNorm(width)
@@ -101,35 +118,50 @@ class Decoder(nn.Module):
         weight, size = self.norm.weight, self.context_size - 1
         notes = torch.zeros(len(COLUMNS), batch_size, HISTORY_SIZE, dtype=torch.long, device=self.device)
         layers = [LayerCache(SlidingKVCache(size), SlidingKVCache(size)) for _ in self.layers if keep_keys]
-        return DecoderCache(notes, weight.new_zeros(batch_size, 1, len(weight)), SlidingKVCache(size), layers)
+        retrievers = [Retriever() for _ in range(batch_size)]
+        return DecoderCache(
+            notes, weight.new_zeros(batch_size, 1, len(weight)), SlidingKVCache(size), layers, retrievers
+        )
 
     def conditioning(
-        self, batch_size: int, control_vector: Tensor | None, last_onset: Tensor | None, melody_ids: Tensor | None
+        self,
+        batch_size: int,
+        control_vector: Tensor | None,
+        last_onset: Tensor | None,
+        given: Tensor | None,
+        control_ids: Tensor | None,
     ) -> Conditioning:
-        """Prepare the conditioning of a batch, once for all its notes. Each argument may be absent."""
+        """Prepare the conditioning of a batch, once for all its notes. `given` are columns, in any order."""
         weight = self.norm.weight
         if control_vector is None:
             control_vector = weight.new_zeros(batch_size, control_vector_size(self.config))
         if last_onset is None:
             last_onset = torch.full((batch_size,), NO_ENDING, device=self.device)
-        melody = None if melody_ids is None else melody_prefix_sums(read_columns(melody_ids, self.config))
-        return Conditioning(self.plan(control_vector.to(weight))[:, None], last_onset[:, None], melody)
+        roll = None if given is None else roll_prefix_sums(given)
+        return Conditioning(self.plan(control_vector.to(weight))[:, None], last_onset[:, None], roll, control_ids)
 
     def prefill(
-        self, notes: Tensor, conditioning: Conditioning, cache: DecoderCache, output_hidden_states: bool = False
+        self,
+        notes: Tensor,
+        chord_lookup: Tensor | None,
+        conditioning: Conditioning,
+        cache: DecoderCache,
+        output_hidden_states: bool = False,
     ) -> DecoderOutput:
         """Run complete notes, (columns, batch, notes), through the decoder in parallel, and add them to the cache."""
         history = history_windows(cache.notes, notes)
         context = ContextFeatures.from_history(history, notes[ONSET], notes[INSTRUMENT])
-        states = self(notes, history, context, conditioning, cache, output_hidden_states)
+        chords = None if chord_lookup is None else MatchedChords.unpack(chord_lookup, context)
+        states = self(notes, history, context, chords, conditioning, cache, output_hidden_states)
         cache.append(notes, states[-1].detach())
-        return DecoderOutput(states[-1], states if output_hidden_states else None, history, context)
+        return DecoderOutput(states[-1], states if output_hidden_states else None, history, context, chords)
 
     def forward(
         self,
         notes: Tensor,
         history: Tensor,
         context: ContextFeatures,
+        chords: MatchedChords | None,
         conditioning: Conditioning,
         cache: DecoderCache,
         output_hidden_states: bool = False,
@@ -138,12 +170,7 @@ class Decoder(nn.Module):
 
         The pitch, duration and velocity of `notes` are not read, since the head predicts them from the result.
         """
-        hidden = self.table(embedding_inputs(notes, history, context, conditioning.last_onset))
-        hidden = hidden + self.chroma(context.chroma.to(hidden.dtype)) + conditioning.control_embedding
-        if conditioning.melody is not None:
-            hidden = hidden + self.melody(melody_features(conditioning.melody, notes[ONSET]).to(hidden.dtype))
-        hidden = self.embedding_norm(hidden)
-
+        hidden = self._embed(notes, history, context, chords, conditioning)
         note_mask = cache.note_mask.update((notes[NOTE_COUNT] > 0)[..., None])[..., 0]
         chunks = causal_chunks(note_mask, hidden.shape[1], self.context_size)
         rope_columns, periods = _rope_layout(self.head_size, notes.device)
@@ -161,6 +188,29 @@ class Decoder(nn.Module):
             else:
                 hidden = layer(hidden, attention)
         return (*layer_inputs, self.norm(hidden))
+
+    def _embed(
+        self,
+        notes: Tensor,
+        history: Tensor,
+        context: ContextFeatures,
+        chords: MatchedChords | None,
+        conditioning: Conditioning,
+    ) -> Tensor:
+        hidden = self.table(embedding_inputs(notes, history, context, conditioning.last_onset))
+        projected: list[tuple[nn.Module, Tensor]] = [(self.chroma, context.chroma)]
+        if conditioning.given_roll is not None:
+            melody, band = roll_features(conditioning.given_roll, notes[ONSET])
+            projected += [(self.melody, melody), (self.band, band)] if chords else [(self.melody, melody)]
+        if chords:
+            hidden = hidden + self.match_pitch(chords.pitches.ids[..., 0])
+            projected.append((self.match_features, chords.pitches.features))
+            if conditioning.control_ids is not None:
+                projected.append((self.controls, control_features(conditioning.control_ids, notes[ONSET])))
+        for projection, features in projected:
+            hidden = hidden + projection(features.to(hidden.dtype))
+        normed: Tensor = self.embedding_norm(hidden + conditioning.control_embedding)
+        return normed
 
 
 @cached_tensor

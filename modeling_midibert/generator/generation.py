@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypedDict, cast
 
@@ -17,19 +18,20 @@ from tokenization.notes import Ints
 from tokenization.vocabulary import FIRST_VALUE, PAD
 
 from ..configuration_midibert import MidiBertGeneratorConfig
-from .conditioning import NO_ENDING, make_control_vector
+from .conditioning import STYLE_NOTES, make_control_vector
 from .constraints import DecodingConstraints
-from .context import COLUMNS, END, INSTRUMENT, ONSET, PITCH, TOKEN_COLUMNS, read_columns
+from .context import PITCH, TOKEN_COLUMNS, read_columns
 from .decoder import Decoder
+from .generation_request import Request
 from .generation_spec import BarGrid, GenerationSpec
 from .next_note_head import NextNoteHead
+from .prefilling import TimedControls, prefill
 from .sampling import Sampler, sample_notes
 
-PROMPT_NOTES = 640  # how much of a prompt is read, from its end
+PROMPT_NOTES = 16_000  # how much of a prompt is read, from its end
 DEFAULT_SECONDS, MAX_SECONDS = 30, 3600
 _MAX_RETURN_SEQUENCES = 64
 _MIN_BPM, _MAX_BPM = 20, 400
-_MAX_OVERLAP = 3  # steps by which the prompt's last note may reach into the continuation
 _SETTINGS = (
     "do_sample",
     "temperature",
@@ -55,7 +57,7 @@ class Band(TypedDict):
 
 
 class NoteGenerationMixin(GenerationMixin):
-    """Continues a prompt, composes from nothing, or accompanies a melody."""
+    """Continues a prompt, composes from nothing, fills a gap, or adds parts to given ones."""
 
     config: MidiBertGeneratorConfig
     generation_config: GenerationConfig
@@ -74,7 +76,13 @@ class NoteGenerationMixin(GenerationMixin):
         bpm: float | None = None,
         metre: str | tuple[int, int] | None = None,
         melody_ids: Tensor | None = None,
+        following_ids: Tensor | None = None,
         span: tuple[int, int] | None = None,
+        ending: bool = True,
+        chords: Sequence[tuple[int, str]] | None = None,
+        key: str | None = None,
+        novelty: float | None = None,
+        lead: bool = False,
         seed: int | None = None,
         streamer: BaseStreamer | None = None,
         stopping_criteria: Sequence[Callable[..., Tensor]] | None = None,
@@ -82,23 +90,23 @@ class NoteGenerationMixin(GenerationMixin):
     ) -> Tensor:
         """Return `input_ids` followed by new notes, (pieces, notes, fields), with padding after a piece has ended.
 
-        With `seconds`, or a `span` of steps, the music ends on a final chord. `max_new_tokens` alone cuts it off.
-        `melody_ids`, in place of `input_ids`, is a melody to accompany, and only the accompaniment is returned.
+        With `seconds`, or a `span` of steps, the music has an `ending`. `max_new_tokens` alone cuts it off.
+        `melody_ids` are parts that sound alongside, and `lead` asks for their melody. `following_ids` are the notes
+        after the span, which the new ones lead into. All ids count their time from one origin, as do `chords`,
+        which are steps with labels in Harte's syntax. `novelty` runs from 0, repeating, to 1, new material.
         `overrides` are settings of `GenerationConfig`. Without a `seed`, one is drawn from torch's generator.
         """
         settings = self._merge_settings(generation_config, overrides)
         seed = check_seed(seed)
-        if input_ids is not None and melody_ids is not None:
-            raise ValueError("pass input_ids to continue or melody_ids to accompany, not both")
-        given = melody_ids if input_ids is None else input_ids
-        if given is not None and (bpm is not None or metre is not None):
+        timed_controls = TimedControls(chords or (), key, novelty, lead)
+        if timed_controls != TimedControls() and not self.config.extended_inputs:
+            raise ValueError("this generator is from before chords, keys, novelty and melodies could be asked for")
+        if following_ids is not None and span is None:
+            raise ValueError("following_ids need the span that they follow")
+        prompts, melodies, following = self._known_ids([input_ids, melody_ids, following_ids], attention_mask)
+        has_notes = any(ids.shape[1] for ids in (prompts, melodies, following))
+        if has_notes and (bpm is not None or metre is not None):
             raise ValueError("bpm and metre are for composing from nothing: a prompt has its own")
-        empty = torch.zeros(1 if given is None else len(given), 0, len(self.config.field_names), dtype=torch.long)
-        if given is None:
-            given = empty
-        else:
-            given = given.cpu() * (1 if attention_mask is None else attention_mask.cpu()[..., None])
-        prompts, melodies = (given, empty) if melody_ids is None else (empty, given)
         max_notes = settings.max_new_tokens
         if max_notes is None and settings.max_length:
             max_notes = max(settings.max_length - prompts.shape[1], 0)
@@ -108,17 +116,16 @@ class NoteGenerationMixin(GenerationMixin):
         band = self.choose_band(genre, seed)
         bars = BarGrid.from_tempo(*check_time(band["bpm"] if bpm is None else bpm, metre or band["metre"]))
         requested = None if instruments is None else find_instruments(instruments)
-        if requested is None and melody_ids is not None and genre is None:
+        if requested is None and melody_ids is not None and genre is None and not prompts.shape[1] + following.shape[1]:
             requested = [0]  # a piano
-        specs = [
-            self._make_spec(prompt, melody, bars, requested, band, seconds, span)
-            for prompt, melody in zip(prompts, melodies, strict=True)
-        ]
+        request = Request(bars, requested, find_instruments(band["instruments"]), span, ending, lead)
+        request = request if seconds is None or span else replace(request, seconds=check_seconds(seconds))
+        specs = [request.spec(*map(self._columns, ids)) for ids in zip(prompts, melodies, following, strict=True)]
         criteria = StoppingCriteriaList([*(stopping_criteria or ())])
         criteria += [MaxTimeCriteria(settings.max_time)] if settings.max_time else []
-        genre = genre if given.shape[1] else band["genre"]
+        genre = genre if has_notes else band["genre"]
         with torch.inference_mode():
-            tokens = self._sample_tokens(specs, prompts, melodies, genre, settings, seed)
+            tokens = self._sample_tokens(specs, prompts, genre, timed_controls, settings, seed)
             repeated_prompts = prompts.repeat_interleave(settings.num_return_sequences, 0)
             sequences = _collect(repeated_prompts, islice(tokens, max_notes), criteria, streamer)
         return sequences.to(self.midibert.device, copy=True)
@@ -150,46 +157,24 @@ class NoteGenerationMixin(GenerationMixin):
             raise ValueError(f"ask for 1 to {_MAX_RETURN_SEQUENCES} variations")
         return settings
 
-    def _make_spec(
-        self,
-        prompt_ids: Tensor,
-        melody_ids: Tensor,
-        bars: BarGrid,
-        requested: list[int] | None,
-        band: Band,
-        seconds: float | None,
-        span: tuple[int, int] | None,
-    ) -> GenerationSpec:
-        """Work out one piece's limits. A prompt or a melody, (notes, fields), overrides `bars`."""
-        prompt, melody = (
-            read_columns(_unpad(ids)[None], self.config)[:, 0].numpy() for ids in (prompt_ids, melody_ids)
-        )
-        prompt, start, end = prompt[:, -PROMPT_NOTES:], 0, NO_ENDING
-        instruments = requested or find_instruments(band["instruments"])
-        if prompt.size:
-            bars = BarGrid.from_notes(prompt[:, -1:])
-            start = int(max(prompt[ONSET, -1] + 1, prompt[END].max() - _MAX_OVERLAP))
-            instruments = requested or (np.unique(prompt[INSTRUMENT]) - FIRST_VALUE).tolist()
-        elif melody.size:
-            bars = BarGrid.from_notes(melody)
-            end = int(max(melody[END].max(), melody[ONSET, -1] + 1))
-            position, bar_length = bars.locate(first_onset := int(melody[ONSET, 0]))
-            start = first_onset - position
-            if 2 * position >= bar_length and start + bar_length < end:  # An upbeat is not accompanied.
-                start += bar_length
-        if span:
-            start, end = max(start, span[0]) if melody.size else span[0], min(end, span[1])
-        elif seconds is not None:
-            end = min(end, start + bars.to_steps(check_seconds(seconds)))
-        all_must_play = bool(requested) or not prompt.size
-        return GenerationSpec(prompt, melody, bars, instruments, all_must_play, max(start, 0), end)
+    def _known_ids(self, batches: list[Tensor | None], attention_mask: Tensor | None) -> list[Tensor]:
+        """Return each of some batches on the CPU, with no notes for one that is absent. The mask is the first's."""
+        present = [ids for ids in batches if ids is not None]
+        if len({len(ids) for ids in present}) > 1:
+            raise ValueError("input_ids, melody_ids and following_ids must have the same number of pieces")
+        empty = torch.zeros(len(present[0]) if present else 1, 0, len(self.config.field_names), dtype=torch.long)
+        mask = 1 if attention_mask is None else attention_mask.cpu()[..., None]
+        return [empty if ids is None else ids.cpu() * (mask if ids is present[0] else 1) for ids in batches]
+
+    def _columns(self, ids: Tensor) -> Ints:
+        return read_columns(_unpad(ids)[None], self.config)[:, 0].numpy()
 
     def _sample_tokens(
         self,
         specs: list[GenerationSpec],
         prompts: Tensor,
-        melodies: Tensor,
         genre: str | None,
+        timed_controls: TimedControls,
         settings: GenerationConfig,
         seed: int,
     ) -> Iterator[Ints]:
@@ -197,25 +182,14 @@ class NoteGenerationMixin(GenerationMixin):
         config, decoder, repeats = self.config, self.midibert, settings.num_return_sequences
         sampler = Sampler(settings, seed, repeats * len(specs))
         control_vectors = [
-            make_control_vector(config, genre, spec.instruments, ids[-PROMPT_NOTES:] if len(ids) else None)
+            make_control_vector(config, genre, spec.expected_instruments, ids[-STYLE_NOTES:] if len(ids) else None)
             for spec, ids in zip(specs, map(_unpad, prompts), strict=True)
         ]
-        last_onsets = torch.tensor([spec.last_onset for spec in specs], device=decoder.device)
-        melody_ids = melodies.to(decoder.device) if melodies.shape[1] else None
-        conditioning = decoder.conditioning(len(specs), torch.stack(control_vectors), last_onsets, melody_ids)
-        cache = decoder.new_cache(len(specs))
-        if length := max(spec.prompt.shape[1] for spec in specs):
-            left_padded = np.zeros((len(COLUMNS), len(specs), length), np.int64)
-            for row, spec in enumerate(specs):
-                left_padded[:, row, length - spec.prompt.shape[1] :] = spec.prompt
-            decoder.prefill(torch.from_numpy(left_padded).to(decoder.device), conditioning, cache)
+        conditioning, cache = prefill(decoder, specs, torch.stack(control_vectors), timed_controls, seed)
         cache.batch_repeat_interleave(repeats)
         conditioning = conditioning.batch_repeat_interleave(repeats)
 
-        pieces = [
-            DecodingConstraints(specs[row // repeats], config.duration_steps, rng)
-            for row, rng in enumerate(sampler.rngs)
-        ]
+        pieces = [DecodingConstraints(spec, config.duration_steps) for spec in specs for _ in range(repeats)]
         max_wait_id = config.field_sizes[config.field_names.index("wait")] - 1
         for columns, gaps in sample_notes(decoder, self.head, pieces, conditioning, cache, sampler):
             fields = dict(zip(TOKEN_COLUMNS, columns, strict=False))

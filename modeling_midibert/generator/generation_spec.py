@@ -13,35 +13,22 @@ from numpy.typing import NDArray
 from tokenization.notes import DRUMS, Ints
 from tokenization.vocabulary import FIELD_VALUES, FIRST_VALUE, FREE_TEMPO, STEPS_PER_BEAT, UNKNOWN
 
-from .conditioning import NO_ENDING
-from .context import (
-    END,
-    INSTRUMENT,
-    MAX_GAP,
-    METRE,
-    ONSET,
-    PITCH,
-    PITCH_CLASS,
-    PITCH_CLASS_IDS,
-    POSITION,
-    TEMPO,
-    VELOCITY,
-)
+from .conditioning import NO_ENDING, STYLE_NOTES
+from .context import INSTRUMENT, MAX_GAP, METRE, ONSET, PITCH, POSITION, TEMPO, VELOCITY, bar_length
 from .instrument_limits import max_chord_size, pitch_range
 
 Mask = NDArray[np.bool_]
 
-FOUR_BEATS = 4 * STEPS_PER_BEAT
 ONSET_TOLERANCE = 2  # steps by which a note may be early and still count as on time
 # The value of each id.
 GAPS, PITCHES, _VELOCITIES = (np.arange(-FIRST_VALUE, count) for count in (MAX_GAP + 1, 128, 128))
 # Masks over the steps of a beat.
 _STEPS = np.arange(STEPS_PER_BEAT)
-_SIXTEENTHS, _THIRTY_SECONDS = _STEPS % 6 == 0, _STEPS % 6 == 3
-_TRIPLETS, _SEXTUPLETS = np.isin(_STEPS, (8, 16)), np.isin(_STEPS, (4, 20))
-_MIN_SUBDIVISION_SHARE, _MIN_QUANTISED_SHARE = 0.02, 0.9  # of the given notes
+_SIXTEENTHS, _TRIPLETS = _STEPS % 6 == 0, _STEPS % 8 == 0
+_MIN_STEP_SHARE, _MIN_QUANTISED_SHARE = 0.002, 0.6  # of the known notes
 _MIN_NOTES_FOR_CHORD_SIZE = 8
 _MIN_AUDIBLE_VELOCITY = 28
+_UNDER_A_TUNE, _IN_A_BAND = (0.4, 0.9), (0.6, 1.35)  # velocities, as multiples of the given notes' median
 
 
 class GridPoint(NamedTuple):
@@ -74,9 +61,8 @@ class BarGrid:
     def locate(self, step: int) -> tuple[int, int]:
         """Return the steps since the bar line, and the length of the bar. Music with no metre counts as 4/4."""
         known_step, position_id, metre_id, _ = self._point(step)
-        log_denominator, numerator = divmod(metre_id - FIRST_VALUE, 32)
-        bar_length = (numerator + 1) * FOUR_BEATS >> log_denominator if metre_id >= FIRST_VALUE else FOUR_BEATS
-        return (max(position_id - FIRST_VALUE, 0) + step - known_step) % bar_length, bar_length
+        length = bar_length(metre_id)
+        return (max(position_id - FIRST_VALUE, 0) + step - known_step) % length, length
 
     def ids(self, step: int) -> tuple[int, int, int]:
         """Return the ids of position, metre and tempo."""
@@ -95,27 +81,42 @@ class BarGrid:
 
 @dataclass(frozen=True)
 class GenerationSpec:
-    """Times are in steps. `prompt` and `melody` are (columns, notes), and either may have no notes."""
+    """Times are in steps. Notes are (columns, notes), and there may be none of any kind."""
 
-    prompt: Ints
-    melody: Ints
+    prompt: Ints  # the written parts, before `start`
+    given: Ints  # the parts that sound alongside
+    following: Ints  # the written parts, from `end` on
     bars: BarGrid
     instruments: Sequence[int]  # in ascending order
     all_must_play: bool
     start: int
     end: int  # NO_ENDING for a piece that goes on until it is stopped
+    has_ending: bool
+    is_lead: bool
+
+    @cached_property
+    def own_notes(self) -> Ints:
+        """The known notes of the written parts."""
+        return np.hstack([self.prompt, self.following])
+
+    @cached_property
+    def expected_instruments(self) -> Sequence[int]:
+        """The instruments that the network is told of: those that must play, or else those near the span."""
+        if self.all_must_play:
+            return self.instruments
+        near = np.append(self.prompt[INSTRUMENT, -STYLE_NOTES:], self.following[INSTRUMENT, : STYLE_NOTES // 4])
+        return list(np.unique(near) - FIRST_VALUE)
 
     @cached_property
     def onset_grid(self) -> Mask:
-        """Which steps of a beat may have an onset: the subdivisions of the given notes, if those are quantised."""
-        given = np.hstack([self.prompt, self.melody])
-        if not given.size:
+        """Which steps of a beat may have an onset: sixteenths, and those of the known notes if they are quantised."""
+        position = np.append(self.own_notes[POSITION], self.given[POSITION]) - FIRST_VALUE
+        if not position.size:
             return _SIXTEENTHS | _TRIPLETS
-        position = given[POSITION] - FIRST_VALUE
         shares = np.bincount(position[position >= 0] % STEPS_PER_BEAT, minlength=STEPS_PER_BEAT) / len(position)
-        finer = (_TRIPLETS, _SEXTUPLETS, _THIRTY_SECONDS)
-        grid = np.any([_SIXTEENTHS, *(steps for steps in finer if shares[steps].sum() >= _MIN_SUBDIVISION_SHARE)], 0)
-        return grid if shares[grid].sum() >= _MIN_QUANTISED_SHARE else np.ones(STEPS_PER_BEAT, bool)
+        is_quantised = shares[_SIXTEENTHS | _TRIPLETS].sum() >= _MIN_QUANTISED_SHARE
+        grid: Mask = _SIXTEENTHS | (shares >= _MIN_STEP_SHARE * is_quantised)
+        return grid
 
     @cached_property
     def first_onset(self) -> int:
@@ -125,23 +126,23 @@ class GenerationSpec:
 
     @cached_property
     def last_onset(self) -> int:
-        """The step of the final chord: under the melody's last note, or on the bar line about a bar from the end."""
-        if self.end == NO_ENDING:
+        """The step of the final chord: with the last given note, or on the bar line about a bar from the end."""
+        if self.end == NO_ENDING or not self.has_ending:
             return NO_ENDING
-        if self.melody.size and (melody_onset := int(self.melody[ONSET, -1])) < self.end:
-            return max(melody_onset, self.first_onset)
-        _, bar_length = self.bars.locate(self.end)
-        latest = self.end - min(max(bar_length // 2, STEPS_PER_BEAT), 2 * STEPS_PER_BEAT)
+        if self.given.size and self.start <= (given_onset := int(self.given[ONSET, -1])) < self.end:
+            return max(given_onset, self.first_onset)
+        _, length = self.bars.locate(self.end)
+        latest = self.end - min(max(length // 2, STEPS_PER_BEAT), 2 * STEPS_PER_BEAT)
         position, _ = self.bars.locate(latest)
         return max(latest - position, self.first_onset)
 
     @cached_property
     def pitch_masks(self) -> dict[int, Mask]:
-        """The allowed pitch ids of each instrument: its range, widened to cover its notes in the prompt."""
+        """The allowed pitch ids of each instrument: its range, widened to cover its known notes."""
         masks = {}
         for instrument in self.instruments:
             low, high = pitch_range(instrument)
-            played = self._prompt_notes(instrument)[PITCH] - FIRST_VALUE
+            played = self._notes_of(instrument)[PITCH] - FIRST_VALUE
             low, high = played.min(initial=low), played.max(initial=high)
             if instrument == DRUMS and played.size and played.max() < pitch_range(DRUMS)[0]:  # a chip's noise channel
                 high = played.max()
@@ -150,34 +151,26 @@ class GenerationSpec:
 
     @cached_property
     def max_chord_sizes(self) -> dict[int, int]:
-        """The most notes that each instrument may play at one onset: as in the prompt, if it plays enough there."""
+        """The most notes that each instrument may play at one onset: as in its known notes, if they are enough."""
         sizes = {}
         for instrument in self.instruments:
-            _, counts = np.unique(self._prompt_notes(instrument)[ONSET], return_counts=True)
+            _, counts = np.unique(self._notes_of(instrument)[ONSET], return_counts=True)
             is_evident = counts.sum() >= _MIN_NOTES_FOR_CHORD_SIZE
             sizes[instrument] = int(counts.max()) if is_evident else max_chord_size(instrument)
         return sizes
 
     @cached_property
     def velocity_mask(self) -> Mask:
-        """The allowed velocity ids: audible or as soft as the prompt's, and softer than a melody to accompany."""
-        if self.melody.size:
-            median = max(np.median(self.melody[VELOCITY]) - FIRST_VALUE, 1)
-            return (math.ceil(0.4 * median) <= _VELOCITIES) & (math.ceil(0.9 * median) >= _VELOCITIES)
-        return max((self.prompt[VELOCITY] - FIRST_VALUE).min(initial=_MIN_AUDIBLE_VELOCITY), 1) <= _VELOCITIES
+        """The allowed velocity ids: audible or as soft as the known notes, and in balance with given parts.
 
-    def pitch_class_durations(self) -> NDArray[np.float64]:
-        """Return for how many steps each of the 12 pitch classes sounds in the given notes, up to two beats a note."""
-        given = np.hstack([self.prompt, self.melody])
-        durations = (given[END] - given[ONSET]).clip(0, 2 * STEPS_PER_BEAT)
-        return np.bincount(given[PITCH_CLASS], durations, PITCH_CLASS_IDS)[1:].astype(np.float64)
+        The network does not see how loud those are. A tune is accompanied more softly.
+        """
+        if self.given.size and not self.own_notes.size:
+            is_tune = not self.is_lead and len(np.unique(self.given[ONSET])) > 0.9 * self.given.shape[1]
+            low, high = _UNDER_A_TUNE if is_tune and np.ptp(self.given[INSTRUMENT]) == 0 else _IN_A_BAND
+            median = max(np.median(self.given[VELOCITY]) - FIRST_VALUE, 1)
+            return (math.ceil(low * median) <= _VELOCITIES) & (math.ceil(high * median) >= _VELOCITIES)
+        return max((self.own_notes[VELOCITY] - FIRST_VALUE).min(initial=_MIN_AUDIBLE_VELOCITY), 1) <= _VELOCITIES
 
-    def melody_pitch(self, step: int) -> int | None:
-        """Return the pitch of the melody's latest note at a step, or of its first."""
-        if not self.melody.size:
-            return None
-        latest = max(self.melody[ONSET].searchsorted(step + ONSET_TOLERANCE, "right") - 1, 0)
-        return int(self.melody[PITCH, latest]) - FIRST_VALUE
-
-    def _prompt_notes(self, instrument: int) -> Ints:
-        return self.prompt[:, self.prompt[INSTRUMENT] == instrument + FIRST_VALUE]
+    def _notes_of(self, instrument: int) -> Ints:
+        return self.own_notes[:, self.own_notes[INSTRUMENT] == instrument + FIRST_VALUE]

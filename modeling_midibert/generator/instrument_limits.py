@@ -1,6 +1,4 @@
-"""What each General MIDI instrument can play: its range, its polyphony and its usual density."""
-
-from collections.abc import Sequence
+"""What each General MIDI instrument can play: its range and its polyphony."""
 
 from tokenization.notes import DRUMS
 
@@ -23,10 +21,3 @@ def pitch_range(instrument: int) -> tuple[int, int]:
 def max_chord_size(instrument: int) -> int:
     """Return the most notes that an instrument plays at one onset."""
     return 1 if instrument in _MONOPHONIC else 4 if instrument == DRUMS else 6
-
-
-def notes_per_beat(instruments: Sequence[int]) -> float:
-    """Return the usual note density of a band. If it has pitched polyphonic instruments, one of them plays chords."""
-    monophonic = sum(instrument in _MONOPHONIC for instrument in instruments)
-    has_chords = len(instruments) > monophonic + (DRUMS in instruments)
-    return 1.4 * monophonic + 2 * (len(instruments) - monophonic) + 2.5 * has_chords

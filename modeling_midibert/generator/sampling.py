@@ -1,6 +1,6 @@
 """The decoding loop: for each note, one pass through the decoder and five sampled fields."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from transformers import GenerationConfig
 from tokenization.notes import DRUMS, Ints
 from tokenization.vocabulary import FIRST_VALUE
 
+from .candidates import MatchedChords
 from .conditioning import Conditioning
 from .constraints import DecodingConstraints
 from .context import (
@@ -32,8 +33,8 @@ from .context import (
 )
 from .decoder import Decoder, DecoderCache
 from .generation_spec import Mask
-from .logit_bias import Bias
 from .next_note_head import NextNoteHead
+from .retrieval import MATCH_SIZES, Bytes, Retriever
 
 
 class Sampler:
@@ -48,11 +49,9 @@ class Sampler:
         self.rngs = np.random.default_rng(seed).spawn(batch_size)
         self.rows = np.arange(batch_size)
 
-    def __call__(self, logits: Tensor, masks: Sequence[Mask] | Mask, biases: Sequence[Bias | float] = ()) -> list[int]:
-        """Sample an id for each piece from `logits`, (batch, 1, ids), after applying its mask and its bias."""
+    def __call__(self, logits: Tensor, masks: Sequence[Mask] | Mask) -> list[int]:
+        """Sample an id for each piece from `logits`, (batch, 1, ids), after applying its mask."""
         scores = np.where(masks, logits.float().numpy(force=True)[:, 0], np.float32(-np.inf))
-        for row, bias in zip(scores, biases, strict=False):
-            row += bias
         order = (-scores).argsort(1)[:, : self.top_k]
         scores = scores[self.rows[:, None], order].astype(np.float64)
         cumulative: NDArray[np.float64] = np.exp((scores - scores[:, :1]) / self.temperature).cumsum(1)
@@ -75,11 +74,21 @@ def sample_notes(
     velocity_masks = np.stack([piece.spec.velocity_mask for piece in pieces])
     columns = np.zeros((len(COLUMNS), len(pieces)), np.int64)
     columns_view = torch.from_numpy(columns)[..., None]  # shares its memory, so on the CPU nothing is copied
+    retrievers = list(enumerate(cache.retrievers)) if decoder.config.extended_inputs else []
+    previous = cache.notes[..., -1:].numpy(force=True).copy()
+
+    def look_up(size: int, find: Callable[[Retriever, int], Bytes]) -> Tensor | None:
+        lookups = np.zeros((len(pieces), 1, size), np.uint8)
+        for row, retriever in retrievers:
+            if not pieces[row].done:
+                lookups[row] = find(retriever, row)
+        return torch.from_numpy(lookups).to(device) if retrievers else None
 
     while True:
         history = cache.notes[:, :, None]
-        logits = head.gap(cache.last_hidden, history[..., -1])
-        gap_ids = sample(logits, [piece.gap_mask() for piece in pieces], [piece.bias.gaps() for piece in pieces])
+        lookup = look_up(MATCH_SIZES[0], lambda retriever, row: retriever.gaps(previous[:, row]))
+        logits = head.gap(cache.last_hidden, history[..., -1], lookup)
+        gap_ids = sample(logits, [piece.gap_mask() for piece in pieces])
         gaps = np.array([piece.accept_gap(gap_id) for piece, gap_id in zip(pieces, gap_ids, strict=True)])
         if all(piece.done for piece in pieces):
             return
@@ -88,26 +97,34 @@ def sample_notes(
             columns[ONSET, row], columns[NOTE_COUNT, row] = piece.onset, piece.note_count + 1
             columns[POSITION, row], columns[METRE, row], columns[TEMPO, row] = piece.spec.bars.ids(piece.onset)
 
-        logits = head.instrument(cache.last_hidden, history, columns_view.to(device))
+        lookup = look_up(
+            MATCH_SIZES[1], lambda retriever, row: retriever.instruments(previous[:, row], columns[ONSET, row, None])
+        )
+        logits = head.instrument(cache.last_hidden, history, columns_view.to(device), lookup)
         columns[INSTRUMENT] = instrument_ids = sample(logits, [piece.instrument_mask() for piece in pieces])
         for piece, instrument_id in zip(pieces, instrument_ids, strict=True):
             piece.accept_instrument(instrument_id)
         notes = columns_view.to(device)
         context = ContextFeatures.from_history(history, notes[ONSET], notes[INSTRUMENT])
-        [hidden] = decoder(notes, history, context, conditioning, cache)
+        lookup = look_up(MATCH_SIZES[2], lambda retriever, row: retriever.chords(columns[:, row, None]))
+        chords = None if lookup is None else MatchedChords.unpack(lookup, context)
+        [hidden] = decoder(notes, history, context, chords, conditioning, cache)
 
-        logits = head.pitch(hidden, context)
-        biases = [piece.bias.pitches(piece.instrument, piece.onset) for piece in pieces]
-        columns[PITCH] = pitch_ids = sample(logits, [piece.pitch_mask() for piece in pieces], biases)
+        logits = head.pitch(hidden, context, chords)
+        columns[PITCH] = pitch_ids = sample(logits, [piece.pitch_mask() for piece in pieces])
 
-        logits = head.duration(hidden, context, columns_view.to(device))
-        duration_ids = sample(logits, duration_mask, [piece.bias.durations(piece.instrument) for piece in pieces])
+        notes = columns_view.to(device)
+        durations, velocities = chords.durations_and_velocities(notes[PITCH]) if chords else (None, None)
+        duration_ids = sample(head.duration(hidden, context, notes, durations), duration_mask)
         for row, (piece, pitch_id, sampled_id) in enumerate(zip(pieces, pitch_ids, duration_ids, strict=True)):
             columns[DURATION, row] = duration_id = piece.accept_note(pitch_id, sampled_id)
             pitched = piece.instrument != DRUMS
             columns[END, row] = pitched * (piece.onset + duration_steps[duration_id - FIRST_VALUE])
             columns[PITCH_CLASS, row] = pitched * (piece.pitch % 12 + 1)
 
-        columns[VELOCITY] = sample(head.velocity(hidden, context, columns_view.to(device)), velocity_masks)
+        columns[VELOCITY] = sample(head.velocity(hidden, context, columns_view.to(device), velocities), velocity_masks)
         cache.append(columns_view.to(device), hidden)
+        previous[..., 0] = columns
+        for row, retriever in retrievers:
+            retriever.add(previous[:, row].copy())
         yield columns * [not piece.done for piece in pieces], gaps

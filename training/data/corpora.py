@@ -73,6 +73,7 @@ class Corpus:
         if not parts:
             raise ValueError(f"{source} has no {' or '.join(splits)} split")
         self.table = datasets.concatenate_datasets(parts)
+        self.labels = self.table.features.get("label")  # Each look at the features copies them.
         sizes = self.table.data["note_count"].to_numpy()
         wanted = sizes > 0
         if having:
@@ -87,8 +88,8 @@ class Corpus:
 
     def __getitem__(self, index: int) -> Piece:
         row = self.table[int(self.rows[index])]
-        if isinstance(labels := self.table.features.get("label"), datasets.ClassLabel):
-            row["label"] = labels.int2str(row["label"]) if row["label"] >= 0 else None
+        if isinstance(self.labels, datasets.ClassLabel):
+            row["label"] = self.labels.int2str(row["label"]) if row["label"] >= 0 else None
         return _piece(row)
 
     def __iter__(self) -> Iterator[Piece]:

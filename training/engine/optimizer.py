@@ -3,6 +3,7 @@
 `torch.optim.Muon` always orthogonalises in bf16, which is ten times slower than fp32 on a CPU without it.
 """
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -33,24 +34,29 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         """Update the matrices, and drop their gradients so that AdamW skips them."""
         group = self.param_groups[0]
+        by_shape = defaultdict(list)
         for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            self.state[weight].setdefault("step", torch.zeros(()))  # AdamW expects it when loading.
-            update = _orthogonalise(weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM))
+            if weight.grad is not None:
+                by_shape[weight.shape].append(weight)
+                if not self.state[weight]:  # AdamW expects a `step` when loading.
+                    self.state[weight].update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
+        for shape, weights in by_shape.items():  # Small matrices are faster in batches.
+            gradients, momenta = [weight.grad for weight in weights], [self.state[w]["momentum"] for w in weights]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            updates = _orthogonalise(torch.stack(gradients).lerp(torch.stack(momenta), _MOMENTUM)).to(weights[0].dtype)
             # This scale gives the update the size of AdamW's, so one learning rate serves both.
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
-            weight.grad = None
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(weights, updates.contiguous().unbind(), alpha=group["lr"] * 0.2 * max(shape) ** 0.5)
+            for weight in weights:
+                weight.grad = None
         super().step()
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    tall = matrix.shape[0] > matrix.shape[1]
-    result = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    tall = matrices.shape[1] > matrices.shape[2]
+    result = (matrices.mT if tall else matrices) / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
     linear, cubic, quintic = _NEWTON_SCHULZ
     for _ in range(5):
-        gram = result @ result.T
-        result = torch.addmm(result, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), result, beta=linear)
-    return result.T if tall else result
+        gram = result @ result.mT
+        result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), result, beta=linear)
+    return result.mT if tall else result

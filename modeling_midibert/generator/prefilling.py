@@ -1,0 +1,84 @@
+"""Prepare the decoder for writing: the conditioning, the retrievers, and the cache of each prompt's last notes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tokenization.notes import Ints
+
+from . import controls
+from .conditioning import NO_ENDING, Conditioning
+from .context import FOUR_BEATS, ONSET, SIXTEENTH, nearest_sixteenth
+from .decoder import Decoder, DecoderCache
+from .generation_spec import GenerationSpec
+from .given_roll import LOOKAHEAD
+from .retrieval import Retriever
+
+_PREFILLED_NOTES = 640  # Earlier notes reach the network only as matches.
+_OPEN_LENGTH = 128 * FOUR_BEATS  # steps that have controls of their own, in a piece with no set end
+
+
+@dataclass(frozen=True)
+class TimedControls:
+    """The arguments of `generate` that become `control_ids`."""
+
+    chords: Sequence[tuple[int, str]] = ()
+    key: str | None = None
+    novelty: float | None = None
+    lead: bool = False
+
+    def ids(self, spec: GenerationSpec, last_step: int, rng: np.random.Generator) -> Ints:
+        """Return one piece's controls up to a step."""
+        ids = controls.blank_controls(last_step, self.lead, spec.end if spec.following.size else None)
+        controls.set_chords(ids, self.chords)
+        new = ids[nearest_sixteenth(spec.start) :]
+        if self.key is not None:
+            new[:, controls.KEY] = controls.key_id(self.key)
+        if self.novelty is not None:
+            position, length = spec.bars.locate(spec.start)
+            bars = (position + SIXTEENTH * np.arange(len(new))) // length
+            new[:, controls.NOVELTY] = controls.novelty_ids(self.novelty, bars, rng)
+        return ids
+
+
+def prefill(
+    decoder: Decoder, specs: list[GenerationSpec], control_vectors: Tensor, timed: TimedControls, seed: int
+) -> tuple[Conditioning, DecoderCache]:
+    """Return the conditioning of a batch, and the cache after its prompts."""
+    device, is_extended = decoder.device, decoder.config.extended_inputs
+    control_ids = None
+    if is_extended and (timed != TimedControls() or any(spec.following.size for spec in specs)):
+        last_step = max(spec.start + _OPEN_LENGTH if spec.end == NO_ENDING else spec.end for spec in specs)
+        rng = np.random.default_rng(seed)
+        control_ids = torch.from_numpy(np.stack([timed.ids(spec, last_step, rng) for spec in specs])).to(device)
+    heard = _left_padded([_heard(spec) if is_extended else spec.given for spec in specs], 1)
+    last_onsets = torch.tensor([spec.last_onset for spec in specs], device=device)
+    given = heard.to(device) if heard.numel() else None
+    conditioning = decoder.conditioning(len(specs), control_vectors, last_onsets, given, control_ids)
+
+    cache = decoder.new_cache(len(specs))
+    cache.retrievers = [Retriever(spec.prompt, spec.given, spec.following, spec.end) for spec in specs]
+    prompts = [spec.prompt[:, -_PREFILLED_NOTES:] for spec in specs]
+    if (notes := _left_padded(prompts, 1)).numel():
+        lookups = None
+        if is_extended:
+            chords = [retriever.chords(prompt) for retriever, prompt in zip(cache.retrievers, prompts, strict=True)]
+            lookups = _left_padded(chords, 0).to(device)
+        decoder.prefill(notes.to(device), lookups, conditioning, cache)
+    return conditioning, cache
+
+
+def _heard(spec: GenerationSpec) -> Ints:
+    """Return the notes of the piano roll: the given ones, and the first that follow."""
+    is_near = spec.following[ONSET] < spec.end + LOOKAHEAD * SIXTEENTH + 2 * FOUR_BEATS
+    return np.hstack([spec.given, spec.following[:, is_near]])
+
+
+def _left_padded(arrays: list[np.ndarray], axis: int) -> Tensor:
+    """Pad tables at the start of their axis of notes, and stack them before it."""
+    length = max(array.shape[axis] for array in arrays)
+    padded = [np.pad(array, [(length - array.shape[axis], 0), (0, 0)][:: 1 - 2 * axis]) for array in arrays]
+    return torch.from_numpy(np.stack(padded, axis))
