@@ -8,7 +8,6 @@ from pathlib import Path
 from .markdown import table
 
 RESULTS = "results.json"
-REFERENCE = "real"  # in `Measurement.beside`: the same measure of real music
 METRIC_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -17,6 +16,8 @@ METRIC_NAMES = {
     "correlation": "correlation",
     "first": "ranked first",
     "mean": "mean",
+    "share": "share",
+    "roc_auc": "ROC-AUC",
     "loss": "nats per note",
     "catchiness": "mean catchiness",
 }
@@ -71,29 +72,7 @@ def beside(result: Measurement) -> str:
 
 
 def results_table(results: Sequence[Measurement], detailed: bool = True) -> str:
-    """Return Markdown tables: one of the means of written music, and one with a row for each other result."""
-    means = [result for result in results if result.headline == "mean"]
-    others = [result for result in results if result.headline != "mean"]
-    return "\n\n".join(
-        [*([_means_table(means)] if means else []), *([_rows_table(others, detailed)] if others else [])]
-    )
-
-
-def _means_table(results: Sequence[Measurement]) -> str:
-    """Return a row for each measure and a column for each task, with the real music's figure in brackets."""
-    cells = {
-        (r.measure, r.task): _value(r.metrics["mean"]) + (f" ({r.beside[REFERENCE]:.3f})" if r.beside else "")
-        for r in results
-    }
-    pieces = {task: max(r.pieces for r in results if r.task == task) for _, task in cells}
-    rows = [
-        [measure, *(cells.get((measure, task), "") for task in pieces)]
-        for measure in dict.fromkeys(m for m, _ in cells)
-    ]
-    return table(["Written (real)", *(f"{task}, {count} pieces" for task, count in pieces.items())], rows)
-
-
-def _rows_table(results: Sequence[Measurement], detailed: bool) -> str:
+    """Return a Markdown table with a row for each result."""
     metrics = [name for name in _COLUMNS if detailed and any(name in result.metrics for result in results)]
     header = ["Task", "Protocol", "Measure", "Pieces", "Result (95% interval)", *(_COLUMNS[name] for name in metrics)]
     rows = [

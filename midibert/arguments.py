@@ -256,7 +256,7 @@ def _evaluate(parser: ArgumentParser) -> None:
     add("name", metavar="NAME", help="a shipped name, a folder, a Hub id, or a baseline such as svm")
     add("--data", nargs="+", default=["data"], help="corpora, or a folder of them (default: data)")
     add("--split", choices=["test", "validation"], default="test", help="validation scores no test piece")
-    add("--task", action="append", help="measure only this task of a classifier; repeatable")
+    add("--task", action="append", help="measure only this task of a classifier or generator; repeatable")
     add("--ratings", metavar="FILE", help="sum up what the demo's listeners said of this generator")
     add("-o", "--output", metavar="DIR", help="write figures, tables and confusion matrices here")
     _add_force(parser, "replace earlier results; other files are never replaced")

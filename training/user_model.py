@@ -23,7 +23,7 @@ from .engine.loop import train
 from .engine.recipe import read_recipe
 from .probes.classifier import train_classifier
 from .running import start_model
-from .scoring.generation_scores import score_loss
+from .scoring.generation.loss import score_loss
 from .scoring.note_scores import score_tracks
 from .scoring.piece_scores import PieceScores
 from .task import Task

@@ -13,7 +13,7 @@ from ..data.sources import Sources
 from ..papers.scores import BASELINES, score_baseline, score_paper_model
 from .analysis_scores import score_analysis, score_hands
 from .chunk_scores import PUBLISHED, score_chunks
-from .generation_scores import score_generator
+from .generation.generation_scores import score_generator
 from .note_scores import SCORES_WITH_MELODY, score_cloze, score_melody, score_tracks, score_velocities
 from .piece_scores import PieceScores
 from .similarity_scores import score_similarity
@@ -27,16 +27,17 @@ def evaluate_model(
         yield from score_baseline(str(name), sources, split, tasks)
         return
     config = read_config(name)
+    if pipeline_name(config) == "midi-generation":
+        yield from score_generator(name, sources, split, tasks, device)
+        return
     if tasks and (pipeline_name(config) != "midi-classification" or isinstance(config, MidiBertPaperConfig)):
-        raise ValueError("only a classifier of several tasks has some to choose from")
+        raise ValueError("only a generator or a classifier of several tasks has some to choose from")
     if isinstance(config, MidiBertPaperConfig):
         yield from score_paper_model(load_model(name, device), sources, split)
     elif auto_class(config) is AutoModelForMaskedLM:
         yield from score_cloze(load_model(name, device), sources, split)
     elif (pipeline := load_pipeline(name, device)).task == "midi-classification":
         yield from _score_classifier(pipeline, sources, split, tasks)
-    elif pipeline.task == "midi-generation":
-        yield from score_generator(pipeline, sources, split)
     elif pipeline.task == "midi-embedding":
         yield from score_similarity(pipeline, sources, split)
     elif pipeline.task == "midi-analysis":

@@ -1,0 +1,36 @@
+"""What some measures need beside the notes: the encoder that hears chords, and the training pieces' melodies."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hub_cards.loading import load_pipeline
+
+from ...data.corpora import Corpus
+from ...data.sources import Sources, open_dataset
+from .alignment import MelodyIndex, top_intervals
+from .passage import Passage
+
+_COPY_THRESHOLD = 0.5  # of the alignment's similarity
+
+
+@dataclass
+class Judges:
+    """Each judge is loaded when it is first used."""
+
+    sources: Sources
+    device: str | None = None
+
+    @cached_property
+    def analyse(self) -> Any:
+        """The shipped encoder's analysis pipeline."""
+        return load_pipeline("encoder", self.device)
+
+    def is_copy(self, passage: Passage) -> bool:
+        """Tell whether the top line is close to a passage of a training piece."""
+        return bool(len(passage.pitched)) and self._index.nearest(top_intervals(passage.to_notes())) > _COPY_THRESHOLD
+
+    @cached_property
+    def _index(self) -> MelodyIndex:
+        corpora = (Corpus(source, ["train"]) for source in self.sources.values() if "train" in open_dataset(source))
+        return MelodyIndex(piece.notes for corpus in corpora for piece in corpus)
