@@ -10,6 +10,9 @@ import mido
 import numpy as np
 
 from tokenization.midi.reading import read_timed_notes
+from tokenization.notes import DRUMS
+from tokenization.schemes.beat_scheme import MetricalNotes
+from tokenization.vocabulary import STEPS_PER_BEAT
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -61,6 +64,15 @@ def in_ticks(data, *more):
     notes, timeline = read_timed_notes(data)
     times = (np.rint(timeline.ticks(seconds)) for seconds in (notes.onset, notes.end))
     return np.array(sorted(zip(*more, notes.pitch, notes.velocity, notes.instrument, *times, strict=True)))
+
+
+def supported_share(melody, accompaniment):
+    """The share of melody notes whose pitch class sounds in the accompaniment during their beat."""
+    metrical, pitched = MetricalNotes.of(melody), accompaniment[accompaniment.instrument != DRUMS]
+    length = 60 / metrical.notes.tempo
+    begins = melody.onset - ((metrical.onset + 1.5) % STEPS_PER_BEAT - 1.5) / STEPS_PER_BEAT * length
+    during = (pitched.onset < (begins + 0.95 * length)[:, None]) & (pitched.end > (begins + 0.05 * length)[:, None])
+    return float((during & (pitched.pitch % 12 == melody.pitch[:, None] % 12)).any(1).mean())
 
 
 def open_mido(data):

@@ -6,12 +6,25 @@ import pytest
 import symusic
 from promises import broken_by_adding
 from songs import make_song
-from support import CASES, CLEAN, END, EXAMPLES, REPORTS, RESAVINGS, cases, events, open_mido, random_midi, rows, smf
+from support import (
+    CASES,
+    CLEAN,
+    END,
+    EXAMPLES,
+    REPORTS,
+    RESAVINGS,
+    cases,
+    events,
+    open_mido,
+    random_midi,
+    rows,
+    smf,
+    supported_share,
+)
 
 import midibert
 from modeling_midibert.generator.instrument_limits import pitch_range
 from tokenization import read_notes
-from training.scoring.music_statistics import supported_share
 
 BAND = EXAMPLES / "ode-to-joy.mid"
 

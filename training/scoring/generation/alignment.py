@@ -14,11 +14,12 @@ _SEPARATOR = 999  # between two pieces; no interval is so large
 
 
 def top_intervals(notes: Notes) -> Ints:
-    """Return the intervals between the top notes of successive chords, without drums."""
+    """Return the intervals between the top notes of successive chords, without drums and repeated notes."""
     pitched = np.flatnonzero(notes.instrument != DRUMS)
     rows = pitched[np.argsort(notes.onset[pitched], kind="stable")]
     _, top_pitches = find_chords(notes.onset[rows], notes.pitch[rows])
-    return np.diff(top_pitches)
+    intervals = np.diff(top_pitches)
+    return intervals[intervals != 0]
 
 
 def local_scores(line: Ints, others: Ints) -> Ints:
@@ -32,11 +33,6 @@ def local_scores(line: Ints, others: Ints) -> Ints:
         row = np.maximum.accumulate(row + gap_costs, 1) - gap_costs  # gaps along the row
         best = np.maximum(best, row.max(1))
     return best
-
-
-def alignment_similarity(line: Ints, other: Ints) -> float:
-    """Return the alignment's score over the shorter length: 1 if one lies wholly in the other."""
-    return float(local_scores(line, other[None])[0] / max(min(len(line), len(other)), 1))
 
 
 class MelodyIndex:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from hub_cards.loading import load_pipeline
 
 from ...data.corpora import Corpus
@@ -12,6 +14,7 @@ from .alignment import MelodyIndex, top_intervals
 from .passage import Passage
 
 _COPY_THRESHOLD = 0.5  # of the alignment's similarity
+_MIN_INTERVALS = 16  # A shorter line is found somewhere by chance.
 
 
 @dataclass
@@ -28,7 +31,8 @@ class Judges:
 
     def is_copy(self, passage: Passage) -> bool:
         """Tell whether the top line is close to a passage of a training piece."""
-        return bool(len(passage.pitched)) and self._index.nearest(top_intervals(passage.to_notes())) > _COPY_THRESHOLD
+        line = top_intervals(passage.to_notes()) if len(passage.pitched) else np.zeros(0, np.int64)
+        return len(line) >= _MIN_INTERVALS and self._index.nearest(line) > _COPY_THRESHOLD
 
     @cached_property
     def _index(self) -> MelodyIndex:
