@@ -34,7 +34,7 @@ def instruments_by_bar(passage: Passage, bars: range) -> Ints:
     changes = np.zeros((len(bars) + 1, DRUMS), np.int64)
     for bar, change in ((notes.bar, 1), (last_bar + 1, -1)):
         np.add.at(changes, ((bar - bars.start).clip(0, len(bars)), notes.instrument), change)
-    return (changes.cumsum(0)[:-1] > 0).sum(1)  # type: ignore[no-any-return]
+    return (changes.cumsum(0)[:-1] > 0).sum(1)
 
 
 def band_size(prompt: Passage) -> float:

@@ -74,7 +74,8 @@ class Passage:
     def joined(self, others: Sequence[Self]) -> Self:
         """Return these notes and then those of other passages."""
         parts = [self, *others]
-        return replace(self, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS})
+        columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
+        return replace(self, **columns)
 
     def sounding(self, steps: Ints) -> NDArray[np.bool_]:
         """Tell which notes sound at each of some steps: (steps, notes)."""
@@ -82,7 +83,7 @@ class Passage:
 
     def seconds(self, steps: Ints) -> Floats:
         """Convert steps to seconds."""
-        return steps * (60 / STEPS_PER_BEAT / self.bpm)
+        return steps.astype(np.float64) * (60 / STEPS_PER_BEAT / self.bpm)
 
     def to_notes(self) -> Notes:
         """Return the notes in seconds, at a steady tempo."""
