@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from modeling_midibert.configuration_midibert import MidiBertGeneratorConfig
 from modeling_midibert.generator import controls
 from modeling_midibert.generator.conditioning import NO_ENDING, STYLE_NOTES, make_control_vector
-from modeling_midibert.generator.context import FOUR_BEATS, PITCH_CLASS, SIXTEENTH, read_columns
+from modeling_midibert.generator.context import FOUR_BEATS, read_columns
 from modeling_midibert.generator.generation import Band
 from modeling_midibert.generator.next_note_head import PREDICTED_FIELDS
 from modeling_midibert.generator.retrieval import NO_NOTES, Retriever
@@ -31,7 +31,7 @@ from ...task import MetricSums, Task
 from ..melody_labels import named_melody
 from ..piece_targets import GENRES, piece_targets
 from . import augmentation
-from .control_targets import Analyses, Harmony, novelty_levels
+from .control_targets import Analyses, Harmony, add_controls
 from .note_table import NoteTable
 from .passages import Passage, split_parts
 
@@ -41,9 +41,8 @@ _GIVEN_PARTS, _GIVEN_WITH_LEAD = (
     0.25,
 )  # of a band's examples; and more with a known lead, twice as many on a piano
 _CUT_OPENING, _DAMAGED = 0.15, 0.25
-_FORMS = {"middle": 0.59, "infilling": 0.18, "ending": 0.18, "encore": 0.05}
+_FORMS = {"middle": 0.5, "reharmonised": 0.09, "infilling": 0.18, "ending": 0.18, "encore": 0.05}
 _KEEP_GENRE, _KEEP_INSTRUMENTS, _KEEP_STYLE = 0.6, 0.7, 0.6
-_KEEP_CHORDS, _KEEP_KEY, _KEEP_NOVELTY = 0.45, 0.4, 0.25
 _BAND_COUNT, _MAX_BAND_SIZE = 8, 6
 
 
@@ -72,7 +71,7 @@ class NextNotesTask(Task):
         shares = choose_shares(sources, shares or {})
         self.note_count, self.corpus_names, self.mixture = notes, list(shares), Mixture(sources, shares)
         self.genres, self.unfinished = genres or {}, unfinished
-        self.analyses = {name: Analyses(Path(analyses, name)) for name in shares if analyses}
+        self.analyses = {name: Analyses(Path(analyses, name) if analyses else None) for name in shares}
         self.validation = [
             (name, batch)
             for name in shares
@@ -94,13 +93,16 @@ class NextNotesTask(Task):
         is_lead, semitones = named_melody(piece), round(rng.normal(0, 3))
         is_band = np.ptp(piece.notes.instrument) > 0
         has_given = rng.random() < (_GIVEN_PARTS * is_band + _GIVEN_WITH_LEAD * is_lead.any() * (2 - is_band))
-        table = whole = augmentation.varied_table(piece, is_lead, semitones, rng)
-        harmony = Harmony.annotated(piece) or (self.analyses[name].harmony(piece) if self.analyses else None)
-        harmony = harmony and replace(harmony, semitones=semitones)
+        table = augmentation.varied_table(piece, is_lead, semitones, rng)
+        labels = self.analyses[name].labels(piece)
+        harmony = Harmony.of(labels[0], labels[1], table, semitones) if labels else None
 
         form, last_step = rng.choice([*_FORMS], p=[*_FORMS.values()]), None
         if form == "encore":
             (table, join), harmony = augmentation.play_again(table, rng), None
+            last_step = join + int(rng.integers(8, 64)) * STEPS_PER_BEAT
+        elif form == "reharmonised" and harmony:
+            harmony, table = harmony.reharmonise(table, join := augmentation.random_bar(table, rng), rng)
             last_step = join + int(rng.integers(8, 64)) * STEPS_PER_BEAT
         elif form == "ending" and name not in self.unfinished:
             if ended := augmentation.end_on_final_chord(table, harmony.last_tonic if harmony else None):
@@ -114,7 +116,7 @@ class NextNotesTask(Task):
             last_step = 0
 
         passage = self._passage(table, has_given, form == "infilling", last_step, rng)
-        example = self._inputs(passage, (harmony, whole) if harmony else None, rng)
+        example = self._inputs(passage, harmony, rng)
         if form == "ending" and last_step and passage.stop > passage.written.step[-1]:
             example["last_onset"] = np.array(last_step - passage.origin)
         return example | {"control_vector": self._control_vector(name, piece, passage, rng)}
@@ -139,9 +141,7 @@ class NextNotesTask(Task):
             passage if len(passage.written[passage.rows]) else Passage(table[:1], table[:0], 0, int(table.step[0]) + 1)
         )
 
-    def _inputs(
-        self, passage: Passage, harmony: tuple[Harmony, NoteTable] | None = None, rng: Generator | None = None
-    ) -> dict[str, Any]:
+    def _inputs(self, passage: Passage, harmony: Harmony | None = None, rng: Generator | None = None) -> dict[str, Any]:
         """Return the model's arguments for a passage. With `rng`, some of its controls are among them."""
         first, origin = passage.rows.start, passage.origin
         notes = passage.written[passage.rows][: self.note_count]
@@ -156,7 +156,7 @@ class NextNotesTask(Task):
         last_step = int(notes.step[-1]) + FOUR_BEATS - origin
         control_ids = controls.blank_controls(last_step, writes_lead, resume - origin if passage.gap else None)
         if rng:
-            _add_controls(control_ids, origin, notes, known, harmony, rng)
+            add_controls(control_ids, origin, notes, known, harmony, rng)
         ids, is_target = notes.tokens(origin), notes.is_target.copy()
         is_target[0] &= not first
         return {
@@ -222,26 +222,6 @@ class NextNotesTask(Task):
     def score(self, metrics: Mapping[str, float]) -> float:
         """Return the negative loss, so that higher is better."""
         return -metrics["note_loss"]
-
-
-def _add_controls(
-    control_ids: Ints,
-    origin: int,
-    notes: NoteTable,
-    known: Ints,
-    harmony: tuple[Harmony, NoteTable] | None,
-    rng: Generator,
-) -> None:
-    """Fill in some controls from a random bar on. `harmony` comes with the notes whose time it describes."""
-    first_step = max(augmentation.random_bar(notes, rng), origin) if rng.random() < 0.4 else origin
-    rows = control_ids[(first_step - origin) // SIXTEENTH :]
-    sixteenths = first_step // SIXTEENTH + np.arange(len(rows))
-    if harmony and rng.random() < _KEEP_CHORDS:
-        rows[:, [controls.CHORD, controls.BASS]] = harmony[0].chord_and_bass_ids(harmony[1], sixteenths)
-    if harmony and rng.random() < _KEEP_KEY:
-        rows[:, controls.KEY] = harmony[0].key_ids(harmony[1], sixteenths)
-    if rng.random() < _KEEP_NOVELTY and (pitched := known[:, known[PITCH_CLASS] > 0]).size:
-        rows[:, controls.NOVELTY] = novelty_levels(pitched, notes.bar_start, sixteenths)
 
 
 def _describe_band(notes: Notes) -> Band:
