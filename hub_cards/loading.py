@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -132,7 +133,18 @@ def load_pipeline(name: Name, device: str | None = None, task: str | None = None
         raise ValueError(f"{name} is a model for {served[0].removeprefix('midi-')}, not {task.removeprefix('midi-')}")
     pipeline_class, head = PIPELINES[task]
     model = load_model(folder, device, head)
-    return pipeline_class(model, MidiBertTokenizer.from_pretrained(folder), task=task, device=model.device)
+    options = {"analyzer": partial(_analyze, str(model.device))} if task == "midi-generation" else {}
+    return pipeline_class(model, MidiBertTokenizer.from_pretrained(folder), task=task, device=model.device, **options)
+
+
+def _analyze(device: str, piece: bytes) -> Any:
+    """Find a prompt's bars with the shipped encoder, which is loaded when it is first needed."""
+    return _shipped_analyzer(device)(piece)
+
+
+@cache
+def _shipped_analyzer(device: str) -> Any:
+    return load_pipeline("encoder", device, "midi-analysis")
 
 
 def short_name(name: Name) -> str:

@@ -200,15 +200,27 @@ def _similar(parser: ArgumentParser) -> None:
     )
 
 
-@_command("generate", "continue a piece, accompany a melody, or compose from nothing")
+@_command("generate", "continue a piece, add parts to it, write some of its bars again, or compose from nothing")
 def _generate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="PROMPT", help="a MIDI file, or a folder of them; without one it composes")
     _add_output(parser, "the MIDI file to write, or a folder; variations are numbered")
-    add("--seconds", type=_time, metavar="S", help="how much to write (default: 30, or under the whole melody)")
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--seconds", type=_time, metavar="S", help="how much to write (default: 30, or the whole accompaniment)")
+    length("--bars", type=_positive, metavar="N", help="how many bars to write")
+    length(
+        "--replace", metavar="BARS", help="write these bars again, such as 9-12; with --instruments, only those parts"
+    )
     add("--from", dest="start", type=_time, metavar="TIME", help="go on from here, such as 45 or 1:30, not the end")
-    add("--accompany", action="store_true", help="keep the prompt as a melody and write the other parts under it")
-    add("--genre", type=str.lower, help="nes (8-bit game music), rock, classical or pop-piano")
+    add("--accompany", action="store_true", help="add parts to a melody or a band; over chords alone, a melody")
+    add("--melody", action="store_true", default=None, help="write a melody: over the prompt, or alone")
+    add("--chords", metavar="CHORDS", help='one for each bar, such as "C Am F G7", or with bar lines: "C | Am F | G7"')
+    add("--key", help='such as Bb or "F# minor"')
+    add("--loop", action="store_true", help="write bars that lead back to their start (default: 8)")
+    add("--no-ending", dest="ending", action="store_false", help="leave the music open")
+    add("--novelty", type=_share, metavar="X", help="from 0, going on as before, to 1, new material")
+    add("--only-new", action="store_true", help="write the new notes alone, in place")
+    add("--genre", help="such as pop, rock, jazz, classical, pop-piano or nes (8-bit game music)")
     add("--instruments", action="append", metavar="NAMES", help="such as piano,bass,drums, or programs")
     add("--bpm", type=float, help="quarter notes a minute, without a prompt")
     add("--metre", "--meter", help="such as 3/4 or 6/8, without a prompt")
@@ -225,6 +237,11 @@ def _generate(parser: ArgumentParser) -> None:
         parser,
         "--bpm and --metre are for composing from nothing: a prompt has its own",
         lambda args: args.files and (args.bpm is not None or args.metre),
+    )
+    _refuse(
+        parser,
+        "--replace does not go with --from, --accompany or --loop",
+        lambda args: args.replace is not None and (args.start is not None or args.accompany or args.loop),
     )
 
 

@@ -12,7 +12,7 @@ from support import EXAMPLES
 from midibert.audio import render
 from tokenization import MidiBertTokenizer, MidiError, read_notes
 from tokenization.editing.note_edits import regroup_notes, replace_velocities
-from tokenization.editing.prompt_file import PromptFile
+from tokenization.editing.prompt_reader import PromptReader
 from tokenization.schemes.scheme_registry import SCHEMES
 
 EXTRA_MEMORY, SECONDS_EACH = 1 << 30, 5
@@ -51,10 +51,11 @@ def use_in_every_way(data, notes, tokenizers):
     assert set(read_notes(replace_velocities(data, [9] * len(notes))).velocity) == {9}
     for tokenizer in tokenizers:
         tokenizer(data)
-    for prompt in (PromptFile.to_continue(data, None, 640), PromptFile.to_accompany(data, 0)):
-        prompt.span(10)
-        if len(prompt.ids):
-            read_notes(prompt.write(np.concatenate([prompt.ids, prompt.ids[-20:]]), len(prompt.ids))[0])
+    reader = PromptReader(640)
+    for prompt in (reader.to_continue(data), reader.to_accompany(data)):
+        read_notes(prompt.until(prompt.step_after(10)).write(prompt.ids[-20:])[0])
+    prompt = reader.to_replace(data, (2, 3))
+    read_notes(prompt.write(prompt.ids[-20:])[0])
     render(data, 0, 0.2)
 
 

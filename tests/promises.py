@@ -1,18 +1,21 @@
 """What each edit promises about the sound, checked through the player. Each function returns the broken promises."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 from player import DRUMS, play
+from support import events
 
 from tokenization import read_notes
 from tokenization.editing.note_edits import regroup_notes
-from tokenization.editing.prompt_file import PromptFile
+from tokenization.editing.prompt_reader import PromptReader
 from tokenization.midi.reading import read_timed_notes
-from tokenization.schemes.beat_scheme import onset_steps, select_rows
+from tokenization.schemes.beat_scheme import encode_metrical, onset_steps, select_rows
 from tokenization.vocabulary import FIRST_VALUE
 
 NAMES = ["melody", "countermelody", "accompaniment"]
+READER = PromptReader(640)
 
 
 def match(before, after):
@@ -60,20 +63,63 @@ def broken_by_splitting(data, seed, drop=False):
     return +faults
 
 
-def repeat_ending(data, start=None):
+def repeat_ending(data, start=None, only_new=False):
     """Continue with the file's own last notes, in place of the generator's."""
-    prompt = PromptFile.to_continue(data, start, 640)
+    prompt = READER.to_continue(data, start)
     steps, first = onset_steps(prompt.ids), max(len(prompt.ids) - 200, 0)
-    again = select_rows(prompt.ids, slice(first, None), origin=steps[first] - (prompt.earliest - steps[-1]))
-    return prompt.write(np.concatenate([prompt.ids, again]), len(prompt.ids))
+    again = select_rows(prompt.ids, slice(first, None), origin=steps[first] - (prompt.first - steps[-1]))
+    return prompt.write(again, only_new)
 
 
-def double_melody(data, program):
+def double_melody(data, program, only_new=False):
     """Accompany with the file's own notes on one instrument, in place of the generator's."""
-    prompt = PromptFile.to_accompany(data, 0)
-    ids = prompt.ids.copy()
+    prompt = READER.to_accompany(data)
+    ids = prompt.given_ids.copy()
     ids[:, 1] = FIRST_VALUE + program
-    return prompt.write(ids, 0)
+    return prompt.write(ids, only_new)
+
+
+def rewrite_bars(data, bars, parts=None, only_new=False):
+    """Replace bars with their own notes, a tone higher and twice as long, in place of the generator's."""
+    prompt = READER.to_replace(data, bars, parts)
+    notes = read_notes(data)
+    onset = prompt.clock.onsets(notes)
+    rows = (onset >= prompt.first) & (onset < prompt.end) & np.isin(notes.instrument, prompt.instruments)
+    if not rows.any():
+        return prompt, *prompt.write(prompt.ids[:0], only_new)
+    notes = replace(notes, pitch=(notes.pitch + 2).clip(max=127), end=2 * notes.end - notes.onset)
+    ids = encode_metrical(prompt.clock.count(notes[rows], onset[rows], 120))[0]
+    return prompt, *prompt.write(select_rows(ids, slice(None), onset_steps(prompt.ids).max(initial=0)), only_new)
+
+
+def broken_by_replacing(data, bars, parts=None):
+    """The other bars keep their events and their sound, and the new notes sound on their instruments."""
+    prompt, midi, records = rewrite_bars(data, bars, parts)
+    before, (start, end) = play(data), prompt.clock.ticks(np.array([prompt.first, prompt.end]))
+    early = prompt.clock.ticks(prompt.first + 3) - start
+    pairs, new = match([sound for sound in before if not start <= sound.start < end - early], play(midi))
+    outside = [(old, sound) for old, sound in pairs if not start - early <= old.start < end]
+    faults = changes([pair for pair in outside if pair[0].start >= end], may_lengthen=True)
+    faults["notes lost"] = sum(not start - early <= sound.start < end for sound in before) - len(outside)
+    kept, written = (
+        Counter(
+            {
+                event: n
+                for event, n in events(file, "note_on", "note_off").items()
+                if not start - early <= event[0] < end
+            }
+        )
+        for file in (data, midi)
+    )
+    faults["other events"] = (kept - written).total() + (written - kept).total()
+    timeline = prompt.clock.timeline
+    sounds = {(sound.start, sound.pitch, sound.instrument) for sound in play(midi)}
+    for record in records:
+        tick = round(timeline.ticks(np.array([record["start"]]))[0])
+        program = DRUMS if record["program"] is None else record["program"]
+        faults["wrong instrument"] += (tick, record["pitch"], program) not in sounds
+    faults["new note too long"] = sum(sound.release is None or sound.release > end for sound in new if parts is None)
+    return +faults
 
 
 def broken_by_adding(data, midi, records, continues):

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
-from .editing.prompt_file import PromptFile
+from .editing.prompt_reader import PromptReader
 from .midi.reading import Source, read_timed_notes
 from .midi.timing import Timeline
 from .midi.writing import write_notes
@@ -37,7 +37,7 @@ class MidiBertTokenizer(PreTrainedTokenizerBase):
     """
 
     vocab_files_names = {}  # noqa: RUF012
-    prompt_file = PromptFile  # for the pipeline that writes into files
+    prompt_reader = PromptReader  # for the pipeline that writes into files
 
     def __init__(
         self, format_version: int = FORMAT_VERSION, scheme: str = "note", track_order: bool = False, **kwargs: Any

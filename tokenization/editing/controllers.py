@@ -66,6 +66,15 @@ class ControllerHistory:
         count = bisect_left(self.changes[number], (tick, track), key=lambda change: (change.tick, change.track))
         return self.changes[number][count - 1].value if count else DEFAULTS.get(number)
 
+    def at(self, number: int, ticks: Ints) -> Ints:
+        """Return a controller's value after the events of each tick."""
+        change_ticks, values = self._table(number)
+        return values[change_ticks.searchsorted(ticks, "right") - 1]
+
+    def usual(self, number: int, onsets: Ints) -> int:
+        """Return the bend, or the level without fades, with which some notes begin."""
+        return int(np.quantile(self.at(number, onsets), 0.5 if number == BEND else 0.75, method="higher"))
+
     def restore_levels(self, onsets: Ints, start: int, track: int) -> list[TrackEvent]:
         """Undo a fade or a bend from the tick `start` on, given the `onsets` of the channel's latest notes.
 
@@ -73,7 +82,7 @@ class ControllerHistory:
         """
         events = []
         for number in (VOLUME, EXPRESSION, BEND):
-            usual = int(np.quantile(self._at(number, onsets), 0.5 if number == BEND else 0.75, method="higher"))
+            usual = self.usual(number, onsets)
             standing = Change(start, track, self.before(number, start) or 0)
             events += [
                 TrackEvent(change.tick, change.track, control_message(self.channel, number, usual))
@@ -93,7 +102,7 @@ class ControllerHistory:
         ticks, values = self._table(SUSTAIN)
         down = values >= PEDAL_DOWN
         presses = ticks[1:][down[1:] & ~down[:-1] & (ticks[1:] >= onsets[0])]
-        used = self._at(SUSTAIN, np.linspace(onsets[0], onsets[-1], 200).astype(np.int64)) >= PEDAL_DOWN
+        used = self.at(SUSTAIN, np.linspace(onsets[0], onsets[-1], 200).astype(np.int64)) >= PEDAL_DOWN
         if len(presses) < 2 or used.mean() < 0.5:
             return []
         earliest = max(ticks[-1], onsets[-1]) + 1  # The prompt's pedalling comes first.
@@ -111,7 +120,3 @@ class ControllerHistory:
 
     def _table(self, number: int) -> Ints:
         return np.array([(-1, DEFAULTS[number]), *((change.tick, change.value) for change in self.changes[number])]).T
-
-    def _at(self, number: int, ticks: Ints) -> Ints:
-        change_ticks, values = self._table(number)
-        return values[change_ticks.searchsorted(ticks, "right") - 1]

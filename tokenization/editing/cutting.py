@@ -7,6 +7,8 @@ import numpy as np
 
 from ..midi.chunks import END_OF_TRACK, Chunks
 from ..midi.events import ALL_NOTES_OFF, KEY_PRESSURE, SYSTEM, Event
+from ..notes import Floats, Notes
+from ..vocabulary import STEPS_PER_BEAT
 from .controllers import PEDAL_DOWN, SUSTAIN, settings
 from .event_file import EventFile, TrackEvent
 
@@ -16,6 +18,8 @@ _CHANGES_SOUND = re.compile(rb"[\xb0-\xbf][\x00\x20\x79%s]|[\xc0-\xcf\xf0\xf7]" 
 _MASTER_VOLUME = re.compile(rb"\xf0.(?:\x7f.\x04\x01.|\x41.\x42\x12\x40\x00\x04|\x43.\x4c\x00\x00\x04)(.)", re.DOTALL)
 _FULL_VOLUME = b"\xf0\x07\x7f\x7f\x04\x01\x7f\x7f\xf7"
 _TEMPO_AND_METRE = (b"\xff\x51", b"\xff\x58")
+_LAST_NOTE_SECONDS, _LAST_NOTE_BEATS, _LAST_CHORD_SECONDS = 4, 8, 12  # the longest that a continuation waits for
+_SETTLED, _TEMPO_WINDOW = 8 * STEPS_PER_BEAT, 48 * STEPS_PER_BEAT  # for a tempo to count as the piece's
 
 
 def truncate(file: EventFile, tick: int) -> Chunks:
@@ -65,6 +69,25 @@ def undo_master_fade(file: EventFile, start: int) -> list[TrackEvent]:
     middle = np.median(file.notes.onset)
     usual, message = [(127, _FULL_VOLUME), *(change[2:] for change in changes if change[0] <= middle)][-1]
     return [TrackEvent(start, changes[-1][1], message)] if changes and changes[-1][2] < 0.7 * usual else []
+
+
+def end_of_music(notes: Notes) -> float:
+    """Return when the last notes end, leaving out any that is held far longer than a closing note or chord."""
+    last = notes.onset.argmax()
+    beat, held = 60 / notes.tempo[last], notes.end[notes.end >= notes.onset[last]] - notes.onset[last]
+    chord = 1.5 * np.median(held) if len(held) >= 3 else 0
+    limit = max(min(max(_LAST_NOTE_BEATS * beat, chord), _LAST_CHORD_SECONDS), _LAST_NOTE_SECONDS)
+    if held.max() <= limit:
+        return float(notes.end.max())
+    return float(notes.onset[last] + (held[held <= limit].max(initial=0) or min(2 * beat, limit)))
+
+
+def usual_tempo(steps: Floats, tempo: Floats, last: float) -> float | None:
+    """Return the tempo of some notes if the `last` one has just left it, as in a closing ritardando."""
+    age = steps.max() - steps
+    usual = float(np.median(tempo[age <= _TEMPO_WINDOW]))
+    settled = np.allclose(tempo[age <= _SETTLED], last, rtol=0.01)
+    return None if settled or abs(np.log(last / usual)) < 0.05 else usual
 
 
 def _pedal_lifts(events: list[Event], tick: int) -> set[int]:

@@ -115,7 +115,7 @@ class MeasureMap:
         stated = timeline.bars(np.ceil(ticks[rows] + timeline.quarter / 16).astype(np.int64))[1].tolist()
 
         prevailing = _parse_metre(analysis["metre"] or "4/4")
-        metres = [Metre(*pair) if _is_usable(*pair) else prevailing for pair in stated]
+        metres = [Metre(*pair) if is_usable_metre(*pair) else prevailing for pair in stated]
         measures = [Measure(0, metres[0])]
         for (start, end), metre in zip(pairwise(starts.tolist()), metres, strict=False):
             measures.append(Measure(start, metre))
@@ -149,12 +149,13 @@ def nearest(values: Floats, targets: Floats) -> Ints:
 
 def _parse_metre(text: str) -> Metre:
     match = re.fullmatch(r"(\d+)/(\d+)", text)
-    if not match or not _is_usable(int(match[1]), int(match[2])):
+    if not match or not is_usable_metre(int(match[1]), int(match[2])):
         raise ValueError(f"{text!r} is not a metre such as 3/4")
     return Metre(int(match[1]), int(match[2]))
 
 
-def _is_usable(numerator: int, denominator: int) -> bool:
+def is_usable_metre(numerator: int, denominator: int) -> bool:
+    """Tell whether bars of a time signature can be counted in steps."""
     return 1 <= numerator <= _MOST_BEATS and denominator in (1, 2, 4, 8, 16, 32)
 
 

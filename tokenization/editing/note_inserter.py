@@ -1,4 +1,4 @@
-"""Add notes to a file, in the tracks and channels of its instruments or in new ones. Every event stays."""
+"""Add notes to a file, in the tracks and channels of its instruments or in new ones. Its events stay."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,9 +15,10 @@ from ..midi.chunks import END_OF_TRACK
 from ..midi.events import BANK_SELECT, NOTE_OFF, NOTE_ON, PORT, TRACK_NAME, Event, meta_event
 from ..notes import DRUMS, Ints, MidiError, end_at_next_onset
 from .controllers import DEFAULTS, PROGRAM, ControllerHistory, control_message, settings
+from .erasing import only_for, without_notes
 from .event_file import EventFile, TrackEvent
 
-_RECENT = 256  # notes of an instrument or a channel
+RECENT_NOTES = 256  # notes of an instrument or a channel
 _NEUTRAL = DEFAULTS | {BANK_SELECT: 0, 32: 0}
 
 
@@ -35,27 +36,32 @@ class NewNotes(NamedTuple):
         return NewNotes(*(column[rows] for column in self))
 
 
-class _Placement(NamedTuple):
+class Placement(NamedTuple):
+    """Where each new note goes."""
+
     track: Ints
     channel: Ints
     destination: Ints  # as in `EventFile`
+    model: Ints  # the row of a note of the file that is played there, or -1 in a new track
 
 
 class NoteInserter:
     """Knows where each instrument of a file plays. With `new_tracks`, all notes go in new tracks instead."""
 
-    def __init__(self, file: EventFile, new_tracks: bool) -> None:
+    def __init__(self, file: EventFile, new_tracks: bool, erased: NDArray[np.bool_] | None = None) -> None:
         self.file, self.new_tracks = file, new_tracks
+        self.erased = np.zeros(len(file.notes), bool) if erased is None else erased  # notes that make way
+        self.erased_events: set[TrackEvent] = set()
         routes = zip(file.channels.ports, map(port_message, file.tracks), strict=False)
         self.routing = {port: message for port, message in routes if message}  # the meta event that selects a port
         self.free, self.drum_channel = self._find_free_channels()
-        # By instrument: the rows of its latest notes on channels that still have its sound.
-        self.latest: dict[int, Ints] = {} if new_tracks else self._find_latest_notes()
+        # By instrument: the rows of the notes whose tracks and channels its new notes join.
+        self.models: dict[int, Ints] = {} if new_tracks else self._find_models()
 
     def playable(self, instruments: Sequence[int]) -> list[int]:
         """Return as many of `instruments` as there are channels for."""
-        new = [instrument for instrument in instruments if instrument not in (*self.latest, DRUMS)]
-        left_out = new[len(self.free) :] + [DRUMS] * (self.drum_channel is None and DRUMS not in self.latest)
+        new = [instrument for instrument in instruments if instrument not in (*self.models, DRUMS)]
+        left_out = new[len(self.free) :] + [DRUMS] * (self.drum_channel is None and DRUMS not in self.models)
         return [instrument for instrument in instruments if instrument not in left_out]
 
     def check_room(self, instruments: Sequence[int]) -> None:
@@ -63,17 +69,19 @@ class NoteInserter:
         if len(self.playable(instruments)) < len(instruments):
             raise MidiError(f"the file has {len(self.free)} free channels, too few for these instruments")
 
-    def add(self, new: NewNotes, before: Iterable[TrackEvent], after: Iterable[TrackEvent]) -> tuple[bytes, NewNotes]:
-        """Return the file with the notes, and the notes as written.
+    def add(
+        self, new: NewNotes, before: Iterable[TrackEvent], after: Iterable[TrackEvent], only_new: bool = False
+    ) -> tuple[bytes, NewNotes]:
+        """Return the file with the notes, or with `only_new` without its own, and the notes as written.
 
         The events `before` keep their ticks. The ticks of those `after` count from the end of the new notes.
         """
         placement = self._place(new)
         new, kept = self._resolve_keys(new, placement)
-        new, placement = new.select(kept), _Placement(*(column[kept] for column in placement))
+        new, placement = new.select(kept), Placement(*(column[kept] for column in placement))
         added = [*before]
         if len(new.onset) and not self.new_tracks:
-            added += self._continue_controllers(new, placement)
+            added += self._controller_events(new, placement)
         for track in np.unique(placement.track[placement.track >= len(self.file.tracks)]).tolist():
             rows = placement.track == track
             added += (
@@ -88,7 +96,10 @@ class NoteInserter:
         by_track: dict[int, list[Event]] = defaultdict(list)
         for tick, track, message in added:
             by_track[track].append((tick, message))
-        tracks = [_merge(events, by_track.pop(track, [])) for track, events in enumerate(self.file.tracks)]
+        tracks = without_notes(self.file, self.erased | only_new, self.erased_events)
+        tracks = [_merge(events, by_track.pop(track, [])) for track, events in enumerate(tracks)]
+        if only_new:
+            tracks = only_for(self.file, tracks, {*placement.track.tolist()}, {*placement.destination.tolist()})
         tracks += [_merge([], by_track[track]) for track in sorted(by_track)]
         return bytes(replace(self.file.with_tracks(tracks), kind=max(self.file.chunks.kind, len(tracks) > 1))), new
 
@@ -111,25 +122,26 @@ class NoteInserter:
         stated = {port_message(events) for events in self.file.tracks}
         return next((n for n in range(1, 128) if meta_event(PORT, bytes((n,))) not in stated), 127)
 
-    def _find_latest_notes(self) -> dict[int, Ints]:
+    def _find_models(self) -> dict[int, Ints]:
+        """Take each instrument's latest notes on channels that still have its sound."""
         notes = self.file.notes
         _, first, voice = np.unique(notes.voice, return_index=True, return_inverse=True)
         final = [self.file.channels.final_instrument(int(notes.manager[row]), int(notes.track[row])) for row in first]
         usable = (notes.by_name > 0) | (notes.instrument == np.array(final)[voice])
         return {
-            instrument: np.flatnonzero(usable & (notes.instrument == instrument))[-_RECENT:]
+            instrument: np.flatnonzero(usable & (notes.instrument == instrument))[-RECENT_NOTES:]
             for instrument in np.unique(notes.instrument[usable]).tolist()
         }
 
-    def _place(self, new: NewNotes) -> _Placement:
+    def _place(self, new: NewNotes) -> Placement:
         """Put each note with the voice of its instrument that has played most near its pitch, or in a new track."""
         instruments, notes = np.unique(new.instrument).tolist(), self.file.notes
         self.check_room(instruments)
-        track, channel, destination = (np.empty_like(new.pitch) for _ in _Placement._fields)
+        track, channel, destination, models = (np.full_like(new.pitch, -1) for _ in Placement._fields)
         free, tracks = iter(self.free), len(self.file.tracks)
         for instrument in instruments:
             rows = np.flatnonzero(new.instrument == instrument)
-            if (latest := self.latest.get(instrument)) is None:
+            if (latest := self.models.get(instrument)) is None:
                 channel[rows] = destination[rows] = (self.drum_channel or 0) if instrument == DRUMS else next(free)
                 track[rows], tracks = tracks, tracks + 1
                 continue
@@ -143,17 +155,23 @@ class NoteInserter:
                 members = members[np.unique(notes.channel[members], return_index=True)[1]]
                 model[chosen == number] = np.resize(members, np.count_nonzero(chosen == number))
             track[rows], channel[rows] = notes.track[model], notes.channel[model]
-            destination[rows] = self.file.destination[model]
-        return _Placement(track, channel, destination)
+            destination[rows], models[rows] = self.file.destination[model], model
+        return Placement(track, channel, destination, models)
 
-    def _resolve_keys(self, new: NewNotes, placement: _Placement) -> tuple[NewNotes, NDArray[np.bool_]]:
+    def _resolve_keys(self, new: NewNotes, placement: Placement) -> tuple[NewNotes, NDArray[np.bool_]]:
         """End each note before its key is used again. Return the notes, and which of them can sound."""
         key, notes = placement.destination * 128 + new.pitch, self.file.notes
         new = new._replace(end=end_at_next_onset(key, new.onset, np.maximum(new.end, new.onset + 1)))
         kept = new.end > new.onset
         if not self.new_tracks and len(key):
-            for row in np.flatnonzero(np.maximum(notes.end, notes.onset + 1) >= new.onset[0]).tolist():
-                same = np.flatnonzero(key == self.file.destination[row] * 128 + notes.pitch[row])
+            old_key = self.file.destination * 128 + notes.pitch
+            overlaps = (np.maximum(notes.end, notes.onset + 1) >= new.onset[0]) & (notes.onset <= new.end.max())
+            for row in np.flatnonzero(overlaps & ~self.erased & np.isin(old_key, key)).tolist():
+                same = np.flatnonzero(key == old_key[row])
+                # A tick early, the note-off comes before the file's next note-on in any order of tracks.
+                is_earlier = new.onset[same] < notes.onset[row] - 1
+                earlier, same = same[is_earlier], same[~is_earlier]
+                new.end[earlier] = np.minimum(new.end[earlier], notes.onset[row] - 1)
                 # Playing a key that the prompt still holds would cut that note short.
                 kept[same] &= new.onset[same] >= max(notes.end[row], notes.onset[row] + 1)
                 # Within a tick, the note-on must follow the prompt's note-off.
@@ -161,12 +179,12 @@ class NoteInserter:
                     placement.track[same] = np.maximum(placement.track[same], notes.track[row])
         return new, kept
 
-    def _continue_controllers(self, new: NewNotes, placement: _Placement) -> list[TrackEvent]:
+    def _controller_events(self, new: NewNotes, placement: Placement) -> list[TrackEvent]:
         """Give the file's channels their usual levels and pedalling, and lift every pedal that is left down."""
         file, events = self.file, []
         managers = set(file.channels.managers.values())
         for destination in sorted({*file.destination.tolist(), *managers}):
-            played = np.flatnonzero(file.destination == destination)[-_RECENT:]
+            played = np.flatnonzero(file.destination == destination)[-RECENT_NOTES:]
             channel = int(file.notes.channel[played[-1]]) if len(played) else destination
             resets = file.resets[channel // 16]
             history = ControllerHistory(channel, file.controls[destination] + resets)

@@ -1,28 +1,22 @@
-"""A file that the generator writes in: the ids that it reads, and where its steps fall in the file's ticks."""
+"""A file that the generator writes in: the ids that it reads, the steps that it may fill, and the file that results."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import Self, TypedDict
 
 import numpy as np
 
-from ..midi.events import meta_event
-from ..midi.reading import Source, read_bytes, read_chunks, read_timed_notes
-from ..midi.timing import Timeline
-from ..notes import DRUMS, Floats, Ints, MidiError, Notes
-from ..schemes.beat_scheme import MetricalNotes, encode_metrical, onset_steps
-from ..schemes.quarter_notes import interpolate
+from ..midi.chunks import END_OF_TRACK
+from ..notes import DRUMS, Ints
+from ..schemes.beat_scheme import onset_steps, select_rows
 from ..vocabulary import DURATIONS, FIELD_VALUES, FIRST_VALUE, STEPS_PER_BEAT
-from .cutting import remove_closing_events, truncate, undo_master_fade
-from .event_file import EventFile, TrackEvent
+from .event_file import TrackEvent
 from .note_inserter import NewNotes, NoteInserter
+from .step_clock import StepClock
 
-_BLANK_QUARTER = 480  # ticks
-_TEMPO, _TIME_SIGNATURE = b"\xff\x51", b"\xff\x58"
-_LEGATO = 3  # steps by which the last note may reach into what follows
-_LONGEST_REST = 60  # seconds. After a longer silence a new piece begins.
-_LAST_NOTE_SECONDS, _LAST_NOTE_BEATS, _LAST_CHORD_SECONDS = 4, 8, 12  # the longest that a continuation waits for
-_SETTLED, _TEMPO_WINDOW = 8 * STEPS_PER_BEAT, 48 * STEPS_PER_BEAT  # for a tempo to count as the piece's
+EARLY = 2.5  # steps by which a note may come before its bar line
+_LOOKAHEAD = 64 * STEPS_PER_BEAT  # how much of the given notes is read after the end
 
 
 class NoteRecord(TypedDict):
@@ -35,135 +29,112 @@ class NoteRecord(TypedDict):
     program: int | None
 
 
-@dataclass(frozen=True)
-class StepClock:
-    """A piecewise linear map from steps to ticks. Beyond its knots it keeps to the file's beats, or to seconds."""
-
-    timeline: Timeline
-    steps: Floats
-    times: Floats  # ticks, or seconds if not `on_beats`
-    rate: float  # of those to a step
-    on_beats: bool
-
-    @classmethod
-    def of(cls, metrical: MetricalNotes, timeline: Timeline) -> Self:
-        """Put a knot at each onset."""
-        steps, first = np.unique(metrical.onset, return_index=True)
-        seconds = metrical.notes.onset[first]
-        if metrical.uses_file_bars:
-            return cls(timeline, steps, timeline.ticks(seconds), timeline.quarter / STEPS_PER_BEAT, True)
-        return cls(timeline, steps, seconds, 60 / (STEPS_PER_BEAT * metrical.notes.tempo[0]), False)
-
-    def ticks(self, steps: Ints) -> Ints:
-        """Return the tick of each step."""
-        times = interpolate(steps, self.steps, self.times, self.rate)
-        return np.rint(times if self.on_beats else self.timeline.ticks(times)).astype(np.int64).clip(0)
-
-    def step(self, second: float) -> float:
-        """Return the step at a time."""
-        time = self.timeline.ticks(np.array([second])) if self.on_beats else np.array([second])
-        return float(interpolate(time, self.times, self.steps, 1 / self.rate)[0])
+def no_ids() -> Ints:
+    """Return the ids of no notes."""
+    return np.zeros((0, len(FIELD_VALUES)), np.int64)
 
 
 @dataclass(frozen=True)
 class PromptFile:
-    """`ids` is what the generator reads. It may write from the second `start`, and not before the step `earliest`."""
+    """New notes may sound from the step `first` up to the step `end`. All ids count their steps from 0 on `clock`."""
 
-    ids: Ints
     inserter: NoteInserter
     clock: StepClock
-    start: float
-    earliest: int = 0
-    seconds_left: float = 0.0  # of the file's notes after `start`
+    first: int
+    end: int
+    start: float  # the second from which a length is measured
+    ids: Ints = field(default_factory=no_ids)  # the written parts' notes before `first`
+    given_ids: Ints = field(default_factory=no_ids)  # the notes of other parts
+    following_ids: Ints = field(default_factory=no_ids)  # the written parts' notes from `end` on
+    instruments: Sequence[int] = ()  # that suit the file, if the generator cannot tell from `ids`
+    key: str | None = None  # at `first`, if there is an analysis
+    chords_alone: bool = False  # whether the given notes are block chords, with no tune
     opening: Sequence[TrackEvent] = ()  # events that come with the new notes
     closing: Sequence[TrackEvent] = ()  # events that follow them, by so many ticks
 
-    @classmethod
-    def blank(cls, bpm: float, metre: tuple[int, int]) -> Self:
-        """Begin a file."""
-        signature = meta_event(_TIME_SIGNATURE, bytes((metre[0], metre[1].bit_length() - 1, 24, 8)))
-        file = EventFile.without_notes(_BLANK_QUARTER, [(0, _tempo_event(bpm)), (0, signature)])
-        timeline = Timeline(_BLANK_QUARTER, [], {0: round(6e7 / bpm)})
-        clock = StepClock(timeline, np.zeros(1), np.zeros(1), _BLANK_QUARTER / STEPS_PER_BEAT, True)
-        return cls(np.zeros((0, len(FIELD_VALUES)), np.int64), NoteInserter(file, new_tracks=True), clock, 0.0)
+    @property
+    def first_bar(self) -> int:
+        """The bar from which bars and chords are counted: the next, unless one has just begun."""
+        return int(self.clock.bar_at(self.first - STEPS_PER_BEAT // 2)) + 1
 
-    @classmethod
-    def to_accompany(cls, source: Source, start: float) -> Self:
-        """Open a melody, to add tracks to it from the second `start`."""
-        file, notes, timeline = _open(source, start)
-        if not (pitched := notes.instrument != DRUMS).any():
-            raise MidiError("the file has only drums, and no melody to accompany")
-        if start >= notes.end[pitched].max() and start:
-            raise MidiError(f"the melody ends before {start:g} seconds")
-        metrical = MetricalNotes.of(notes[pitched & (notes.end >= start - _LONGEST_REST)])
-        start = max(start, float(notes.onset[pitched].min()) - _LONGEST_REST)
-        inserter, clock = NoteInserter(file, new_tracks=True), StepClock.of(metrical, timeline)
-        return cls(encode_metrical(metrical)[0], inserter, clock, start, seconds_left=float(notes.end.max()) - start)
+    @property
+    def music_follows(self) -> bool:
+        """Whether the file goes on after the new notes."""
+        return bool(len(self.following_ids) or (onset_steps(self.given_ids) >= self.end - EARLY).any())
 
-    @classmethod
-    def to_continue(cls, source: Source, start: float | None, max_notes: int) -> Self:
-        """Open a piece, to go on from its end or from the second `start`, after reading its last `max_notes`."""
-        file, notes, timeline = _open(source, start)
-        original, legato = file, _LEGATO * (start is None)
-        if start is not None:
-            if not notes.onset.min() < start <= notes.end.max() + 10:
-                length = f"{notes.onset.min():.1f} to {notes.end.max():.1f}"
-                raise MidiError(f"cannot go on from {start:g} seconds: the notes run from {length}")
-            cut = max(np.ceil(_tick(timeline, start) - 1e-6), file.notes.onset.min() + 1)
-            file = EventFile.read(truncate(file, int(cut)))
-        start = _end_of_music(notes) if start is None else start
-        start_tick, end_tick = round(_tick(timeline, start)), int(file.notes.end.max())
-        file, closing = remove_closing_events(file, start_tick)
-        closing = [event._replace(tick=max(event.tick - end_tick, 0)) for event in closing]
-        if file is not original:
-            notes, timeline = read_timed_notes(bytes(file.chunks))
+    @property
+    def time(self) -> tuple[float, tuple[int, int]]:
+        """The tempo and the metre at the start."""
+        return round(self.clock.tempo(self.first, self.first), 2), self.clock.metre_at(self.first)
 
-        inserter = NoteInserter(file, new_tracks=False)
-        onsets = np.sort(notes.onset)[-max_notes:]
-        recent = notes[notes.onset >= onsets[np.diff(onsets, prepend=-np.inf) > _LONGEST_REST][-1]]
-        playable = np.isin(recent.instrument, inserter.playable(np.unique(recent.instrument).tolist()))
-        metrical, opening = MetricalNotes.of(recent[playable] if playable.any() else recent), []
-        if metrical.uses_file_bars and (tempo := _usual_tempo(metrical, timeline)):
-            tick = max(start_tick, int(timeline.tempo_tick[-1]) + 1)
-            timeline, opening = (
-                timeline.with_tempo(tick, round(6e7 / tempo)),
-                [TrackEvent(tick, 0, _tempo_event(tempo))],
-            )
-        clock = StepClock.of(metrical, timeline)
-        if metrical.uses_file_bars:  # The model goes on at one tempo.
-            steady = replace(metrical.notes, tempo=np.full(len(metrical.notes), timeline.bpm[-1]))
-            metrical = replace(metrical, notes=steady)
-        ids = encode_metrical(metrical)[0]
-        earliest = max(int(onset_steps(ids)[-1]) + 1, int(np.ceil(clock.step(start) - 1e-3)) - legato)
-        return cls(
-            ids,
-            inserter,
-            clock,
-            start,
-            earliest,
-            opening=[*opening, *undo_master_fade(file, start_tick)],
-            closing=closing,
-        )
+    def bar_line(self, bars: int) -> int:
+        """Return the step after so many whole bars."""
+        return int(self.clock.bar_line(self.first_bar + bars))
 
-    def span(self, seconds: float) -> tuple[int, int]:
-        """Return the first step that may be written, and the step so many seconds after the start."""
-        first = self.earliest or max(int(np.ceil(self.clock.step(self.start) - 1e-3)), 0)
-        return first, max(round(self.clock.step(self.start + seconds)), first + 1)
+    def bars_until(self, step: float) -> int:
+        """Return how many bars have begun before a step."""
+        return int(self.clock.bar_at(step - 1)) + 1 - self.first_bar
 
-    def write(self, ids: Ints, prompt_length: int) -> tuple[bytes, list[NoteRecord]]:
-        """Return the file with the rows of `ids` that follow the prompt, and a record of each new note."""
-        midi, written = self.inserter.add(self._new_notes(ids, prompt_length), self.opening, self.closing)
+    def step_after(self, seconds: float) -> int:
+        """Return the step so many seconds after the start."""
+        return round(self.clock.step(self.start + seconds))
+
+    def seconds(self, step: int) -> float:
+        """Return the time of a step in the file."""
+        return round(float(self.clock.seconds([step])[0]), 6)
+
+    def until(self, step: int) -> Self:
+        """Return the prompt with an earlier end, which is also the earliest end of the file."""
+        end = min(max(step, self.first + 1), self.end)
+        given = self.given_ids[: onset_steps(self.given_ids).searchsorted(end + _LOOKAHEAD) + 1]
+        end_of_track = TrackEvent(int(self.clock.ticks(end)), 0, END_OF_TRACK)
+        return replace(self, end=end, given_ids=given, opening=[*self.opening, end_of_track])
+
+    def place_chords(self, chart: Sequence[Sequence[str]]) -> list[tuple[int, str]]:
+        """Return the step and the label of each chord, with the chart repeated up to the end.
+
+        A bar's chords share it evenly. Where that would miss the beats, the earlier ones last a beat longer.
+        """
+        lines = self.clock.bar_line(self.first_bar + np.arange(self.bars_until(self.end) + 1)).tolist()
+        chords: list[tuple[int, str]] = []
+        for start, end, labels in zip(lines, lines[1:], cycle(chart), strict=False):
+            beat = self.clock.metre_at(start).beat
+            unit = beat if len(labels) * beat <= end - start else 1
+            offsets = np.ceil(np.arange(len(labels)) * (end - start) / (len(labels) * unit)).astype(np.int64) * unit
+            chords += zip((start + offsets).tolist(), labels, strict=True)
+        return [chord for chord in chords if chord[0] < self.end]
+
+    def repeated(self, new_ids: Ints) -> Ints:
+        """Return the whole bars among some new notes once more, from the end on."""
+        ids, bar_line = np.concatenate([self.ids, new_ids]), self.bar_line(0)
+        return select_rows(ids, np.flatnonzero(onset_steps(ids) >= bar_line), bar_line - self.end)
+
+    def write(self, new_ids: Ints, only_new: bool = False) -> tuple[bytes, list[NoteRecord]]:
+        """Return the file with the notes that follow `ids`, or with those alone, and a record of each."""
+        new = self._new_notes(new_ids, int(onset_steps(self.ids).max(initial=0)))
+        midi, written = self.inserter.add(new, self.opening, self.closing, only_new)
         return midi, self._records(written)
 
-    def preview(self, ids: Ints, prompt_length: int) -> list[NoteRecord]:
-        """Return the records alone, which is quick. Writing may yet shorten or drop a note whose key is held."""
-        return self._records(self._new_notes(ids, prompt_length))
+    def previewer(self) -> Callable[[Ints], list[NoteRecord]]:
+        """Return a function that turns each further stretch of new ids into records, which is quick.
 
-    def _new_notes(self, ids: Ints, prompt_length: int) -> NewNotes:
-        rows = np.flatnonzero(ids[prompt_length:, 0]) + prompt_length
-        value = dict(zip(FIELD_VALUES, ids[rows].T - FIRST_VALUE, strict=True))
-        step = onset_steps(ids)[rows]
-        onset, end = self.clock.ticks(step), self.clock.ticks(step + DURATIONS[value["duration"]])
+        Writing may yet shorten or drop a note whose key is held.
+        """
+        step = int(onset_steps(self.ids).max(initial=0))
+
+        def preview(new_ids: Ints) -> list[NoteRecord]:
+            nonlocal step
+            before, step = step, step + int(onset_steps(new_ids).max(initial=0))
+            return self._records(self._new_notes(new_ids, before))
+
+        return preview
+
+    def _new_notes(self, ids: Ints, previous_step: int) -> NewNotes:
+        step = previous_step + onset_steps(ids)
+        # Just before the music resumes, a note would be its downbeat played early.
+        rows = (ids[:, 0] >= FIRST_VALUE) & (step < self.end - EARLY * bool(len(self.following_ids)))
+        value, step = dict(zip(FIELD_VALUES, ids[rows].T - FIRST_VALUE, strict=True)), step[rows]
+        onset, end = map(self.clock.ticks, (step, np.minimum(step + DURATIONS[value["duration"]], self.end)))
         return NewNotes(onset, end, value["pitch"], value["velocity"], value["instrument"])
 
     def _records(self, new: NewNotes) -> list[NoteRecord]:
@@ -174,38 +145,3 @@ class PromptFile:
             NoteRecord(start=start, end=end, pitch=pitch, velocity=velocity, program=program)
             for start, end, pitch, velocity, program in rows
         ]
-
-
-def _open(source: Source, start: float | None) -> tuple[EventFile, Notes, Timeline]:
-    if start is not None and not 0 <= start < np.inf:
-        raise ValueError("the time to go on from must be 0 seconds or more")
-    data = read_bytes(source)
-    notes, timeline = read_timed_notes(data, source)
-    return EventFile.read(read_chunks(data)), notes, timeline
-
-
-def _tick(timeline: Timeline, second: float) -> float:
-    return float(timeline.ticks(np.array([second]))[0])
-
-
-def _end_of_music(notes: Notes) -> float:
-    """Return when the last notes end, leaving out any that is held far longer than a closing note or chord."""
-    last = notes.onset.argmax()
-    beat, held = 60 / notes.tempo[last], notes.end[notes.end >= notes.onset[last]] - notes.onset[last]
-    chord = 1.5 * np.median(held) if len(held) >= 3 else 0
-    limit = max(min(max(_LAST_NOTE_BEATS * beat, chord), _LAST_CHORD_SECONDS), _LAST_NOTE_SECONDS)
-    if held.max() <= limit:
-        return float(notes.end.max())
-    return float(notes.onset[last] + (held[held <= limit].max(initial=0) or min(2 * beat, limit)))
-
-
-def _usual_tempo(metrical: MetricalNotes, timeline: Timeline) -> float | None:
-    """Return the piece's tempo if it has just left it, as in a closing ritardando."""
-    age, tempo, last = metrical.onset.max() - metrical.onset, metrical.notes.tempo, timeline.bpm[-1]
-    usual = float(np.median(tempo[age <= _TEMPO_WINDOW]))
-    settled = np.allclose(tempo[age <= _SETTLED], last, rtol=0.01)
-    return None if settled or abs(np.log(last / usual)) < 0.05 else usual
-
-
-def _tempo_event(bpm: float) -> bytes:
-    return meta_event(_TEMPO, min(round(6e7 / bpm), 2**24 - 1).to_bytes(3))

@@ -54,8 +54,8 @@ def parse_chord(harte: str) -> Chord | None:
     match = _HARTE.fullmatch(harte)
     if not match or (match[2] or "maj") not in QUALITIES:
         raise ValueError(f"{harte!r} is not a chord such as D:min7/b3, with one of {', '.join(QUALITIES)}")
-    root = _position(match[1])
-    interval = _position("CDEFGAB"[(int(match[4]) - 1) % 7] + match[3]) if match[4] else 0
+    root = note_position(match[1])
+    interval = note_position("CDEFGAB"[(int(match[4]) - 1) % 7] + match[3]) if match[4] else 0
     return Chord(respell(root, SINGLE_ACCIDENTALS), match[2] or "maj", respell(root + interval, SINGLE_ACCIDENTALS))
 
 
@@ -80,7 +80,7 @@ def key_signature(key: str) -> tuple[int, bool]:
     if not match:
         raise ValueError(f"{key!r} is not a key such as 'F# minor' or 'Db major'")
     minor = match[2] == "minor"
-    return respell(_position(match[1]) - _RELATIVE_MINOR * minor, range(-7, 8)), minor
+    return respell(note_position(match[1]) - _RELATIVE_MINOR * minor, range(-7, 8)), minor
 
 
 def spell_pitch_class(pitch_class: int, key: str | None, quality: str = "maj") -> str:
@@ -114,7 +114,8 @@ def note_name(position: int) -> str:
     return letter + "#" * sharps + "b" * -sharps
 
 
-def _position(name: str) -> int:
+def note_position(name: str) -> int:
+    """Return the position of a name such as `F#` or `Bb`."""
     return _LETTERS.index(name[0]) - 1 + 7 * (name.count("#") - name.count("b"))
 
 

@@ -13,7 +13,7 @@ _MIN_ONSETS, _MIN_PULSES = 12, 4
 _MIN_STRENGTH = 0.6  # of 1, which is every onset exactly on a pulse
 _USUAL_BEAT = 0.46  # seconds
 _DIVISIONS = (1, 2, 3, 4, 6, 8)  # pulses to a beat
-_SNAP = 0.021  # seconds: a little over a frame of a games console
+SNAP = 0.021  # seconds: a little over a frame of a games console
 
 
 def fit_pulse(notes: Notes) -> Notes | None:
@@ -29,7 +29,7 @@ def fit_pulse(notes: Notes) -> Notes | None:
     downbeat = pulse_index.min() + _find_downbeat(accents, division, beats)
 
     count = (notes.onset - phase) / period
-    count = np.where(np.abs(count - count.round()) * period < _SNAP, count.round(), count)
+    count = np.where(np.abs(count - count.round()) * period < SNAP, count.round(), count)
     return replace(
         notes,
         onset=phase + count * period,

@@ -5,12 +5,11 @@ import random
 
 import pytest
 from player import play
-from promises import NAMES, broken_by_adding, broken_by_splitting, changes, double_melody, match, repeat_ending
+from promises import NAMES, READER, broken_by_adding, broken_by_splitting, changes, double_melody, match, repeat_ending
 from support import CLEAN, END, REPORTS, events, open_mido, random_midi, smf, sysex
 
 from tokenization import MidiError, read_notes
 from tokenization.editing.note_edits import regroup_notes
-from tokenization.editing.prompt_file import PromptFile
 
 GM_ON, GS_RESET = sysex("7e7f0901"), sysex("41104212 40007f00 41")
 SCALE = " ".join(f"00 90{pitch:02x}40 8360 80{pitch:02x}00" for pitch in (60, 62, 64, 65, 67, 69, 71, 72))  # 4 seconds
@@ -40,7 +39,7 @@ def assert_every_edit_sounds_as_promised(data, seed=0):
     assert not broken_by_splitting(data, seed)
     assert not broken_by_splitting(data, seed, drop=True)
     assert not broken_by_adding(data, *repeat_ending(data), continues=True)
-    if set(read_notes(data).instrument) != {128} and PromptFile.to_accompany(data, 0).inserter.playable([FLUTE]):
+    if READER.to_accompany(data).inserter.playable([FLUTE]):
         assert not broken_by_adding(data, *double_melody(data, FLUTE), continues=False)
 
 
@@ -132,7 +131,7 @@ def test_a_note_that_all_notes_off_ends_stays_ended(start):
     ],
 )
 def test_a_continuation_waits_for_a_last_chord_but_not_for_an_overlong_note(ending, start):
-    assert PromptFile.to_continue(smf(f"{SCALE} {ending} {END}"), None, 640).start == pytest.approx(start)
+    assert READER.to_continue(smf(f"{SCALE} {ending} {END}")).start == pytest.approx(start)
 
 
 def test_a_pedal_left_down_is_lifted_and_mpe_goes_on_over_its_channels():
