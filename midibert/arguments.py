@@ -58,9 +58,16 @@ def _refuse(parser: ArgumentParser, message: str, when: Callable[[Namespace], ob
     parser.get_default("usage_errors")[message] = when
 
 
-def _add_files(parser: ArgumentParser) -> None:
+def _add_files(parser: ArgumentParser, csv: bool = False) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a MIDI file, or a folder of them")
-    parser.add_argument("--json", action="store_true", help="print one line of JSON per file")
+    _add_formats(parser, "print one line of JSON per file", csv)
+
+
+def _add_formats(parser: ArgumentParser, about_json: str, csv: bool) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help=about_json)
+    if csv:
+        add("--csv", action="store_true", help="print a table for a spreadsheet, with one row per file")
 
 
 def _add_output(parser: ArgumentParser, about: str = "the MIDI file to write, or a folder for several") -> None:
@@ -146,7 +153,7 @@ def _dynamics(parser: ArgumentParser) -> None:
 
 @_command("analyze", "find a piece's key, chords, beats and bars")
 def _analyze(parser: ArgumentParser) -> None:
-    _add_files(parser)
+    _add_files(parser, csv=True)
     _add_output(parser, "write them into this MIDI file, or a folder for several")
     _add_force(parser)
     _add_model(parser, "encoder")
@@ -174,7 +181,7 @@ def _sheet(parser: ArgumentParser) -> None:
 
 @_command("classify", "name a piece's genre, emotion, style, composer, rock artist or game genre")
 def _classify(parser: ArgumentParser) -> None:
-    _add_files(parser)
+    _add_files(parser, csv=True)
     add = parser.add_argument
     add("--task", action="append", help="answer this task, even if it does not apply; repeatable")
     add("--timeline", action="store_true", help="show how the answers change along the piece")
@@ -182,6 +189,11 @@ def _classify(parser: ArgumentParser) -> None:
     _add_plot(parser, "the timeline")
     _add_force(parser)
     _add_model(parser, "classifier")
+    _refuse(
+        parser,
+        "--timeline and --by-instrument do not fit in a row of --csv; use --json",
+        lambda args: args.csv and (args.timeline or args.by_instrument),
+    )
 
 
 @_command("similar", "find the closest pieces in a folder, or its duplicates")
@@ -191,13 +203,22 @@ def _similar(parser: ArgumentParser) -> None:
     add("--in", dest="library", action="append", default=[], metavar="FOLDER", help="where to search")
     add("--top", type=_positive, default=10, metavar="N", help="how many to list (default: 10)")
     add("--duplicates", action="store_true", help="group the copies and versions in the folder")
-    add("--json", action="store_true", help="print one line of JSON per file, or per group")
+    _add_formats(parser, "print one line of JSON per file, or per group", csv=True)
     _add_model(parser, "similarity")
     _refuse(
         parser,
         "name a FILE and --in FOLDER, or --duplicates FOLDER",
         lambda args: not (any if args.duplicates else all)([args.files, args.library]),
     )
+
+
+@_command("embed", "give each piece one vector, for your own search or clustering")
+def _embed(parser: ArgumentParser) -> None:
+    _add_files(parser)
+    _add_output(parser, "the Parquet file to write, with one row per piece")
+    _add_force(parser)
+    _add_model(parser, "similarity")
+    _refuse(parser, "vectors need -o, --json or both", lambda args: not (args.output or args.json))
 
 
 @_command("generate", "continue a piece, add parts to it, write some of its bars again, or compose from nothing")

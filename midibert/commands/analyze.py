@@ -11,18 +11,20 @@ from tokenization.editing.measure_map import Analysis
 from tokenization.editing.retiming import write_analysis
 from tokenization.harmony.chord_symbols import chord_symbol
 
+from ..files.csv_table import CsvTable
 from ..files.jobs import FileJob
 from ..files.report import Answer
 
 _EARLY = 0.1  # seconds by which a chord may come before its bar
 _BARS_TO_A_LINE = 8
+_COLUMNS = ("key", "bpm", "metre", "bars", "file_bars", "chords")
 
 
 def run(args: Namespace) -> int:
     """Find the key, chords, beats and bars of each file, and write them into it if asked."""
     job = FileJob(args)
     pipeline = load_pipeline(args.model, args.device, "midi-analysis")
-    describe = summary if len(job.inputs) > 1 else _chord_chart
+    describe = CsvTable(_COLUMNS, _cells) if args.csv else summary if len(job.inputs) > 1 else _chord_chart
     return job.run(pipeline, describe, edit=lambda data, answer: write_analysis(data, cast(Analysis, answer)))
 
 
@@ -31,6 +33,11 @@ def summary(answer: Answer, name: str) -> str:
     pulse = f"{answer['bpm']:g} bpm in {answer['metre']}, {len(answer['downbeats'])} bars" if answer["bpm"] else None
     bars = " (not the file's own)" * bool(pulse and not answer["file_bars"])
     return f"{name}: {answer['key'] or 'no clear key'}, {pulse or 'no clear pulse'}{bars}"
+
+
+def _cells(answer: Answer) -> Answer:
+    chords = " ".join(chord_symbol(chord["label"]) for chord in answer["chords"])
+    return answer | {"bars": len(answer["downbeats"]) or None, "chords": chords}
 
 
 def _chord_chart(answer: Answer, name: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from hub_cards import load_pipeline
 from modeling_midibert.pipelines.pipeline_classification import RESERVED_KEYS
 
+from ..files.csv_table import CsvTable
 from ..files.jobs import FileJob
 from ..files.report import Answer, printable
 
@@ -30,7 +31,17 @@ def run(args: Namespace) -> int:
     answer = partial(
         pipeline, tasks=args.task, timeline=args.timeline or bool(args.plot), by_instrument=args.by_instrument
     )
-    return job.run(answer, _describe, _draw)
+    columns = [
+        f"{task}{suffix}" for task in dict.fromkeys(args.task or pipeline.model.tasks) for suffix in ("", "_score")
+    ]
+    return job.run(answer, CsvTable([*columns, "doubts"], _cells) if args.csv else _describe, _draw)
+
+
+def _cells(result: Answer) -> Answer:
+    cells = {"doubts": "; ".join(f"{task}: {doubt}" for task, doubt in result["doubts"].items())}
+    for task in result.keys() - RESERVED_KEYS:
+        cells |= {task: result[task][0]["label"], f"{task}_score": result[task][0]["score"]}
+    return cells
 
 
 def _draw(result: Answer, title: str) -> "Figure":

@@ -1,4 +1,4 @@
-"""Run a job on each input, and print a table for people or a line of JSON for programs."""
+"""Run a job on each input, and print a table for people or a line of JSON or CSV for programs."""
 
 import json
 import sys
@@ -10,6 +10,8 @@ from unicodedata import category
 from tqdm import tqdm
 
 from tokenization.midi.finding import InputFile, error_reason
+
+from .csv_table import CsvTable
 
 Answer = dict[str, Any]
 
@@ -56,13 +58,16 @@ def report(
             stream, name = sys.stdout, printable(source.path)
             if as_json:
                 line = json.dumps({"file": source.path or None, **result})
+            elif isinstance(describe, CsvTable):
+                line = describe(result, source.path)
             elif "error" in result:
                 stream, line = sys.stderr, f"{name}: {printable(result['error'])}"
             else:
                 written = ", ".join(printable(result[key]) for key in ("output", "plot") if key in result)
                 line = describe(result, f"{name} -> {written}" if written else name)
-            tqdm.write(line, file=stream)
-            stream.flush()
+            if line:
+                tqdm.write(line, file=stream)
+                stream.flush()
     return int(failed)
 
 
