@@ -131,6 +131,7 @@ def load_pipeline(name: Name, device: str | None = None, task: str | None = None
     task = task or served[0]
     if task not in served and (task != "midi-embedding" or served == ["midi-generation"]):
         raise ValueError(f"{name} is a model for {served[0].removeprefix('midi-')}, not {task.removeprefix('midi-')}")
+    pipeline_class: Any
     pipeline_class, head = PIPELINES[task]
     model = load_model(folder, device, head)
     options = {"analyzer": partial(_analyze, str(model.device))} if task == "midi-generation" else {}
