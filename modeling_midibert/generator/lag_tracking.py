@@ -1,9 +1,10 @@
 """For each beat, the few lags at which the piece most resembles the music around that beat."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenization.notes import Ints
 from tokenization.vocabulary import STEPS_PER_BEAT
@@ -40,8 +41,8 @@ class LagTracker:
         self.given, self.following, self.resume_beat = given, following, resume_beat
         self.lags = range(MAX_LAG, -MAX_LAG - 1, -1) if len(following.beat) else PAST_LAGS
         self.next_beat = max(first_beat - REACH, 0)
-        self.sums = np.zeros((len(_DECAYS), 3, len(self.lags)), np.float32)  # over the beats before `next_beat`
-        self.following_sums = self.sums
+        self.sums: Counts = np.zeros((len(_DECAYS), 3, len(self.lags)), np.float32)  # over the beats before `next_beat`
+        self.following_sums: NDArray[Any] = self.sums
         self.given_block, self.given_sums = -1, self.sums[:, None]
         if len(following.beat):
             beats = range(resume_beat, resume_beat + REACH)
@@ -86,7 +87,8 @@ class LagTracker:
         if len(self.following.beat):
             counts = np.concatenate([counts, count_common_notes(written, self.following, complete, _FUTURE_LAGS)], -1)
         kernel = np.tril(_decay_kernel()[:, : len(beats), : len(beats)])
-        sums = _weigh(kernel, counts) + (kernel[:, :, 0] * _DECAYS[:, None])[..., None, None] * self.sums[:, None]
+        sums: NDArray[Any] = _weigh(kernel, counts)
+        sums += (kernel[:, :, 0] * _DECAYS[:, None])[..., None, None] * self.sums[:, None]
         self.sums = sums[:, -1]
         if len(self.following.beat):
             distance = np.abs(self.resume_beat - np.array(beats)).astype(np.float32)

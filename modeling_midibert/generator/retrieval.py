@@ -136,8 +136,8 @@ class Retriever:
         """Join candidates, (notes, matches, searches), with flags, among them whether each agrees with the first."""
         ids = ids * is_valid
         all_flags = np.concatenate([is_valid, ids == ids[:, :1], *flags], -1) & is_valid[..., :1]
-        parts = [ids.reshape(len(ids), -1), self.features[rows, :_SCORES], all_flags.reshape(len(ids), -1) * 255]
-        return np.concatenate(parts, 1, dtype=np.uint8, casting="unsafe")
+        ids, flag_bytes = ids.reshape(len(ids), -1), all_flags.reshape(len(ids), -1) * np.uint8(255)
+        return np.concatenate([ids.astype(np.uint8), self.features[rows, :_SCORES], flag_bytes], 1)
 
     def _rows(self, beats: Ints) -> Ints:
         if beats[-1] >= self.next_beat:
@@ -147,8 +147,8 @@ class Retriever:
     def _advance(self, first: int, stop: int) -> None:
         """Index the notes added so far, and find the matches of the beats from `first` up to `stop`."""
         if self.tracker is None:
-            bags = (NoteBag.of(notes) for notes in (self.prompt, self.given, self.following))
-            self.tracker = LagTracker(*bags, resume_beat=int(beat_of(np.array(self.resume))), first_beat=first)
+            prompt, given, following = map(NoteBag.of, (self.prompt, self.given, self.following))
+            self.tracker = LagTracker(prompt, given, following, int(beat_of(np.array(self.resume))), first)
         beats = np.arange(self.tracker.next_beat, stop)
         written = np.hstack(self.chunks)
         span = (beats[0] - MAX_LAG - REACH) * STEPS_PER_BEAT, self.resume if self.following.size else _LAST_KEY

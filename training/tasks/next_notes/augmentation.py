@@ -44,8 +44,8 @@ def _as_played(notes: Notes, beats: Beats) -> MetricalNotes:
     onset, end = beats.count(notes.onset), beats.count(notes.end)
     beat, metre = beats.bars(onset)
     origin, tempo = np.floor(onset.min()), np.full(len(notes), 60 / beats.period)
-    steps = ((count - origin) * STEPS_PER_BEAT for count in (onset, end))
-    return MetricalNotes(replace(notes, beat=beat, metre=metre, tempo=tempo), *steps, uses_file_bars=False)
+    onset, end = ((count - origin) * STEPS_PER_BEAT for count in (onset, end))
+    return MetricalNotes(replace(notes, beat=beat, metre=metre, tempo=tempo), onset, end, uses_file_bars=False)
 
 
 def random_bar(table: NoteTable, rng: Generator) -> int:

@@ -91,8 +91,8 @@ class NextNotesTask(Task):
         """Vary a piece, cut a passage, and describe it to the network."""
         name, piece = self.corpus_names[self.mixture.corpus_of(index)], self.mixture.draw(index, rng)
         is_lead, semitones = named_melody(piece), round(rng.normal(0, 3))
-        is_band = np.ptp(piece.notes.instrument) > 0
-        has_given = rng.random() < (_GIVEN_PARTS * is_band + _GIVEN_WITH_LEAD * is_lead.any() * (2 - is_band))
+        is_band = bool(np.ptp(piece.notes.instrument))
+        has_given = rng.random() < (_GIVEN_PARTS * is_band + _GIVEN_WITH_LEAD * bool(is_lead.any()) * (2 - is_band))
         table = augmentation.varied_table(piece, is_lead, semitones, rng)
         labels = self.analyses[name].labels(piece)
         harmony = Harmony.of(labels[0], labels[1], table, semitones) if labels else None
