@@ -77,16 +77,17 @@ def sample_notes(
     retrievers = list(enumerate(cache.retrievers)) if decoder.config.extended_inputs else []
     previous = cache.notes[..., -1:].numpy(force=True).copy()
 
-    def look_up(size: int, find: Callable[[Retriever, int], Bytes]) -> Tensor | None:
+    def look_up(size: int, find: Callable[..., Bytes], *arguments: Ints) -> Tensor | None:
+        """Ask each piece's retriever. The arguments are (…, batch, 1)."""
         lookups = np.zeros((len(pieces), 1, size), np.uint8)
         for row, retriever in retrievers:
             if not pieces[row].done:
-                lookups[row] = find(retriever, row)
+                lookups[row] = find(retriever, *[argument[..., row, :] for argument in arguments])
         return torch.from_numpy(lookups).to(device) if retrievers else None
 
     while True:
         history = cache.notes[:, :, None]
-        lookup = look_up(MATCH_SIZES[0], lambda retriever, row: retriever.gaps(previous[:, row]))
+        lookup = look_up(MATCH_SIZES[0], Retriever.gaps, previous)
         logits = head.gap(cache.last_hidden, history[..., -1], lookup)
         gap_ids = sample(logits, [piece.gap_mask() for piece in pieces])
         gaps = np.array([piece.accept_gap(gap_id) for piece, gap_id in zip(pieces, gap_ids, strict=True)])
@@ -97,16 +98,18 @@ def sample_notes(
             columns[ONSET, row], columns[NOTE_COUNT, row] = piece.onset, piece.note_count + 1
             columns[POSITION, row], columns[METRE, row], columns[TEMPO, row] = piece.spec.bars.ids(piece.onset)
 
-        lookup = look_up(
-            MATCH_SIZES[1], lambda retriever, row: retriever.instruments(previous[:, row], columns[ONSET, row, None])
-        )
-        logits = head.instrument(cache.last_hidden, history, columns_view.to(device), lookup)
-        columns[INSTRUMENT] = instrument_ids = sample(logits, [piece.instrument_mask() for piece in pieces])
+        if all(len(piece.spec.instruments) == 1 for piece in pieces):
+            instrument_ids = [FIRST_VALUE + piece.spec.instruments[0] for piece in pieces]
+        else:
+            lookup = look_up(MATCH_SIZES[1], Retriever.instruments, previous, columns[ONSET, :, None])
+            logits = head.instrument(cache.last_hidden, history, columns_view.to(device), lookup)
+            instrument_ids = sample(logits, [piece.instrument_mask() for piece in pieces])
+        columns[INSTRUMENT] = instrument_ids
         for piece, instrument_id in zip(pieces, instrument_ids, strict=True):
             piece.accept_instrument(instrument_id)
         notes = columns_view.to(device)
         context = ContextFeatures.from_history(history, notes[ONSET], notes[INSTRUMENT])
-        lookup = look_up(MATCH_SIZES[2], lambda retriever, row: retriever.chords(columns[:, row, None]))
+        lookup = look_up(MATCH_SIZES[2], Retriever.chords, columns[..., None])
         chords = None if lookup is None else MatchedChords.unpack(lookup, context)
         [hidden] = decoder(notes, history, context, chords, conditioning, cache)
 

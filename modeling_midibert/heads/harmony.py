@@ -75,11 +75,5 @@ def key_fits(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     return fits
 
 
-def tonic_chord(weights: NDArray[np.float64], under: int | None = None) -> list[int]:
-    """Return the triad, root first, of the key that fits 12 pitch classes best, and that holds the pitch `under`."""
-    triads = TRIADS[np.argsort(-key_fits(weights), kind="stable")].tolist()
-    return list(next(triad for triad in triads if under is None or under % 12 in triad))
-
-
 def _centre(values: Tensor) -> Tensor:
     return F.normalize(values - values.mean(-1, keepdim=True), dim=-1)

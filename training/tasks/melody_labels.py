@@ -126,27 +126,6 @@ def named_melody(piece: Piece) -> NDArray[np.bool_]:
     return np.array([name in ("MELODY", "melody") for name in piece.track_names])[piece.notes.track]
 
 
-def lead_notes(piece: Piece, rows: Ints) -> NDArray[np.bool_]:
-    """Tell which of `rows` carry the tune: the named track, else a band's highest single line, else the top notes."""
-    notes = piece.notes[rows]
-    if (named := named_melody(piece)).any():
-        return named[rows]
-    if np.ptp(notes.instrument) == 0:
-        return skyline(notes) & (notes.pitch >= 60)
-
-    def tunefulness(track: int) -> float:
-        line = notes[notes.track == track]
-        if len(line) < 16 or line.instrument[0] >= 112 or np.median(line.pitch) < 55:
-            return -np.inf
-        steps = np.abs(np.diff(line.pitch))
-        return float(
-            np.mean((steps > 0) & (steps <= 4)) - 2 * np.mean(np.diff(line.onset) < 0.03) + line.pitch.mean() / 100
-        )
-
-    best = max(np.unique(notes.track), key=tunefulness)
-    return (notes.track == best) & (tunefulness(best) > 0.6)
-
-
 def _guess_part(notes: Notes, span: float) -> int:
     """Label the clear cases by rule: drums, bass lines and chords accompany; a high, occasional line answers."""
     if notes.instrument[0] >= 112 or np.median(notes.pitch) < 52:
