@@ -157,7 +157,7 @@ class _Splitter:
         """Keep the old name's bytes in brackets, whatever their encoding, without nesting an earlier split's."""
         groups = "|".join(map(re.escape, self.names)).encode()
         earlier = re.fullmatch(rb"(?:%s)(?: \((.*)\))?" % groups, old_name, re.DOTALL)
-        old_name = earlier[1] if earlier else old_name
+        old_name = (earlier[1] or b"") if earlier else old_name
         return group.encode() + (b" (%s)" % old_name if old_name else b"") if group else old_name
 
 

@@ -89,3 +89,8 @@ def test_a_piano_roll_shows_every_note_in_a_few_lines(melody, name, lines):
     figure = midibert.draw_piano_roll(notes)
     assert 1 <= len(figure.axes) <= lines
     assert sum(len(boxes.get_paths()) for axes in figure.axes for boxes in axes.collections) >= len(notes)
+
+
+def test_an_unnamed_track_that_no_hand_plays_is_kept():
+    notes = [note | {"track": 0, "label": "other"} for note in midibert.list_notes(BAND)]
+    assert len(read_notes(midibert.split_hands(BAND, notes))) == len(notes)
