@@ -18,7 +18,10 @@ SPACE_LIBRARIES = (
     "filelock",
     "gradio",
     "huggingface-hub",
+    "matplotlib",
     "midirenderer",
+    "music21",
+    "noto-cjk-sans-jp-regular",
     "numpy",
     "pretty-midi",
     "safetensors",
@@ -26,6 +29,7 @@ SPACE_LIBRARIES = (
     "torch",
     "tqdm",
     "transformers",
+    "verovio",
 )
 _CPU_WHEELS = "https://download.pytorch.org/whl/cpu"  # PyPI's torch for Linux brings several GB of CUDA.
 _ABOUT = """

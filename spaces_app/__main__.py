@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--open", action="store_true", help="open the page in a browser")
     parser.set_defaults(ratings=os.environ.get("MIDIBERT_RATINGS", "ratings.jsonl"))
     args = parser.parse_args(argv)
-    if not all(map(find_spec, ("gradio", "midirenderer"))):
+    if not all(map(find_spec, ("gradio", "midirenderer", "verovio"))):
         parser.exit(1, f"{parser.prog}: install the demo's libraries first: pip install '.[demo]'\n")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are removed

@@ -1,51 +1,73 @@
 """The named endpoints, for `gradio_client`."""
 
 from collections.abc import Callable, Mapping
+from functools import wraps
+from pathlib import Path, PurePath
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 from gradio.processing_utils import save_bytes_to_cache
 from gradio.utils import get_upload_folder
+from gradio_client.utils import is_http_url_like
 
 import midibert
 from modeling_midibert import (
+    MidiAnalysisPipeline,
     MidiClassificationPipeline,
     MidiDynamicsPipeline,
     MidiGenerationPipeline,
+    MidiHandsPipeline,
     MidiMelodyPipeline,
 )
 
-from .generation_run import check_request
+from .calls import ANALYSIS_QUEUE, GENERATION_QUEUE
+from .generation_settings import read_number, read_settings
 from .models import Models
-from .pieces import UploadedPiece, plain_errors, upload_box
-from .state import ANALYSIS_QUEUE, GENERATION_QUEUE
+from .pieces import Piece
+from .tabs.sheet import lead_sheet
 
 Upload = Mapping[str, Any] | None
 
 
 def add_endpoints(models: Models) -> None:
-    """Add `/melody`, `/dynamics`, `/classify` and `/generate`. Their answers are the command line's."""
+    """Add an endpoint for each command that reads a piece. Their answers are the command line's."""
 
     def melody(file: Upload, model: str | None = None) -> tuple[Any, str]:
         """Label every note as melody, countermelody or accompaniment. Gives the notes, and a file of the parts."""
-        with plain_errors(markup=False):
-            midi, pipeline = UploadedPiece.from_upload(file).midi, models.get(MidiMelodyPipeline, model)
-            notes = pipeline(midi)
-            return {"notes": notes}, _save(midibert.split_parts(midi, notes, labels=pipeline.labels), "parts")
+        midi, pipeline = _read(file).midi, models.get(MidiMelodyPipeline, model)
+        notes = pipeline(midi)
+        return {"notes": notes}, _save(midibert.split_parts(midi, notes, labels=pipeline.labels), "parts.mid")
 
-    def dynamics(file: Upload, model: str | None = None) -> tuple[Any, str]:
+    def hands(file: Upload, model: str | None = None) -> tuple[Any, str]:
+        """Give every keyboard note to a hand. Gives the notes, and a file with a track for each hand."""
+        notes = models.get(MidiHandsPipeline, model)(midi := _read(file).midi)
+        return {"notes": notes}, _save(midibert.split_hands(midi, notes), "hands.mid")
+
+    def analyze(file: Upload, model: str | None = None) -> tuple[Any, str]:
+        """Find the keys, chords, beats and bars. Gives them, and the file with them written in."""
+        analysis = models.get(MidiAnalysisPipeline, model)(midi := _read(file).midi)
+        return analysis, _save(midibert.write_analysis(midi, analysis), "bars.mid")
+
+    def sheet(file: Upload, title: str | None = None, model: str | None = None) -> tuple[str, str]:
+        """Write a lead sheet. Gives it in MusicXML, and engraved in SVG."""
+        piece = _read(file)
+        notes, analysis = (
+            models.get(MidiMelodyPipeline)(piece.midi),
+            models.get(MidiAnalysisPipeline, model)(piece.midi),
+        )
+        musicxml = lead_sheet(piece, notes, analysis, piece.name if title is None else str(title))
+        return _save(musicxml, "sheet.musicxml"), _save(midibert.engrave(musicxml), "sheet.svg")
+
+    def dynamics(file: Upload, model: str | None = None, amount: float | None = None) -> tuple[Any, str]:
         """Give every note a velocity. Gives the notes, and the file with their velocities."""
-        with plain_errors(markup=False):
-            notes = models.get(MidiDynamicsPipeline, model)(midi := UploadedPiece.from_upload(file).midi)
-            return {"notes": notes}, _save(midibert.set_velocities(midi, notes), "played")
+        amount = None if amount is None else read_number(amount, "the amount")
+        notes = models.get(MidiDynamicsPipeline, model)(midi := _read(file).midi, amount=amount)
+        return {"notes": notes}, _save(midibert.set_velocities(midi, notes), "played.mid")
 
     def classify(file: Upload, task: str | None = None, timeline: bool = False, model: str | None = None) -> Any:
         """Rank the labels of the tasks that apply, or of one."""
-        with plain_errors(markup=False):
-            return models.get(MidiClassificationPipeline, model)(
-                UploadedPiece.from_upload(file).midi, tasks=task, timeline=timeline
-            )
+        return models.get(MidiClassificationPipeline, model)(_read(file).midi, tasks=task, timeline=timeline)
 
     def generate(
         file: Upload = None,
@@ -64,16 +86,17 @@ def add_endpoints(models: Models) -> None:
         model: str | None = None,
     ) -> tuple[Any, list[str]]:
         """Continue or accompany a piece, or compose one. Gives the seed and the notes, and each variation's file."""
-        controls = {name: value for name, value in locals().items() if name not in ("file", "model", "models")}
-        with plain_errors(markup=False):
-            check_request(piece := UploadedPiece.from_upload(file) if file else None, controls)
-            outputs = models.get(MidiGenerationPipeline, model)(piece and piece.midi, **controls)
+        given = {name: value for name, value in locals().items() if name not in ("file", "model", "models")}
+        piece = _read(file) if file else None
+        outputs = models.get(MidiGenerationPipeline, model)(piece and piece.midi, **read_settings(given, piece))
         answer = {"seed": outputs[0]["seed"], "variations": [{"notes": variation["notes"]} for variation in outputs]}
-        return answer, [_save(variation["midi"], f"variation-{n}") for n, variation in enumerate(outputs, start=1)]
+        return answer, [_save(variation["midi"], f"variation-{n}.mid") for n, variation in enumerate(outputs, start=1)]
 
     with gr.Column(visible=False):
-        for endpoint in (melody, dynamics):
+        for endpoint in (melody, hands, dynamics):
             _add_endpoint(endpoint, [gr.JSON(label="notes"), gr.File(label="midi")], ANALYSIS_QUEUE)
+        _add_endpoint(analyze, [gr.JSON(label="analysis"), gr.File(label="midi")], ANALYSIS_QUEUE)
+        _add_endpoint(sheet, [gr.File(label="musicxml"), gr.File(label="svg")], ANALYSIS_QUEUE)
         _add_endpoint(classify, [gr.JSON(label="answer")], ANALYSIS_QUEUE)
         _add_endpoint(
             generate, [gr.JSON(label="notes"), gr.File(label="midi", file_count="multiple")], GENERATION_QUEUE
@@ -81,16 +104,47 @@ def add_endpoints(models: Models) -> None:
 
 
 def _add_endpoint(endpoint: Callable[..., Any], outputs: list[Component], queue: Mapping[str, Any]) -> None:
+    @wraps(endpoint)
+    def answer(*arguments: Any) -> Any:
+        try:
+            return endpoint(*arguments)
+        except ValueError as error:
+            raise gr.Error(str(error), print_exception=False) from None
+
     components: dict[Any, Callable[..., Any]] = {
-        Upload: upload_box,
+        Upload: _upload_box,
         bool: gr.Checkbox,
         str | None: lambda label: gr.Textbox(None, label=label),
         float | None: gr.Number,
         int | None: lambda label: gr.Number(label=label, precision=0),
     }
     inputs = [components[kind](label=name) for name, kind in endpoint.__annotations__.items() if name != "return"]
-    gr.Button().click(endpoint, inputs, outputs, api_name=endpoint.__name__, preprocess=False, **queue)
+    gr.Button().click(answer, inputs, outputs, api_name=endpoint.__name__, preprocess=False, **queue)
 
 
-def _save(midi: bytes, name: str) -> str:
-    return str(save_bytes_to_cache(midi, f"{name}.mid", get_upload_folder()))
+def _upload_box(label: str) -> gr.File:
+    """Return an input for a file. Gradio would also download any address that a client gave in place of one."""
+    box = gr.File(label=label)
+    keep = box.async_move_resource_to_block_cache
+
+    async def keep_uploads(path: str) -> Any:
+        if is_http_url_like(path):
+            raise gr.Error("Upload the file itself. This page fetches no address.", print_exception=False)
+        return await keep(path)
+
+    box.async_move_resource_to_block_cache = keep_uploads
+    return box
+
+
+def _read(upload: Upload) -> Piece:
+    if not upload:
+        raise ValueError("a MIDI file is needed")
+    name = PurePath(upload.get("orig_name") or upload["path"])
+    try:
+        return Piece.from_bytes(name.stem, Path(upload["path"]).read_bytes())
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{name.name}: {getattr(error, 'strerror', error)}") from None
+
+
+def _save(data: bytes, name: str) -> str:
+    return str(save_bytes_to_cache(data, name, get_upload_folder()))

@@ -4,20 +4,14 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from midibert.emotion import CORNERS, valence_and_arousal
+from midibert.emotion import CORNERS
 
-from .pieces import format_time
+from .wording import display_name, format_time, plain_words
 
 Ranking = Sequence[Mapping[str, Any]]
 _ORANGE, _BLUE = "#f0601d", "#1e90dc"
 _TINTS = ("#f5b800", "#e5484d", "#3e63dd", "#1fa774")  # of the corners
 _MAX_LABELS, _MAX_POINTS = 8, 120
-_DISPLAY_NAMES = {"nes": "8-bit game music"}
-
-
-def display_name(label: str) -> str:
-    """Return a label as visitors would say it."""
-    return _DISPLAY_NAMES.get(label, label)
 
 
 def card(title: str, body: str, remark: str = "", kind: str = "") -> str:
@@ -36,36 +30,55 @@ def bar(label: str, share: float, figure: str, more: str = "") -> str:
     return f'<div class="score"><span>{escape(label)}</span>{track}<span>{figure}</span>{more}</div>'
 
 
-def classification(answer: Mapping[str, Any]) -> str:
-    """Show the answer of `midi-classification`, which has a timeline."""
+def classification(answer: Mapping[str, Any], labels: Mapping[str, Sequence[str]]) -> str:
+    """Show the answer of `midi-classification`, which has a timeline. `labels` are those that each task knows."""
     cards, charts = [], []
     for task, passages in answer["timeline"].items():
-        bars = "".join(
-            bar(display_name(row["label"]), row["score"], f"{row['score']:.0%}") for row in answer[task][:_MAX_LABELS]
-        )
+        shown, others = answer[task][:_MAX_LABELS], [row["label"] for row in answer[task][_MAX_LABELS:]]
+        bars = "".join(bar(display_name(row["label"]), row["score"], f"{row['score']:.0%}") for row in shown)
         doubt = answer["doubts"].get(task)
-        cards.append(card(task.replace("-", " "), bars, f"In doubt: {doubt}." if doubt else ""))
+        remark = f"In doubt: {plain_words(doubt)}. " if doubt else ""
+        cards.append(card(display_name(task), bars, remark + f"It also knows {_listed(others)}." * bool(others)))
         if {row["label"] for row in answer[task]} == CORNERS.keys():
             passages = passages[:: len(passages) // _MAX_POINTS + 1]
-            points = [valence_and_arousal(passage["labels"]) for passage in passages]
+            points = [emotion_point(passage["labels"]) for passage in passages]
             remark = "The dot is the whole piece, and the line is its path over time."
-            charts.append(
-                card("Valence and arousal", _emotion_plane(valence_and_arousal(answer[task]), points), remark)
-            )
+            charts.append(card("Valence and arousal", _emotion_plane(emotion_point(answer[task]), points), remark))
             charts.append(card("Emotion through the piece", _emotion_timeline(passages, points), kind="wide"))
-    skipped = (caption(f"No {task.replace('-', ' ')}: {reason}.") for task, reason in answer["skipped"].items())
-    return "".join(f'<div class="cards">{"".join(row)}</div>' for row in (cards, charts) if row) + "".join(skipped)
+    skipped = "".join(
+        caption(f"No {display_name(task)}: {plain_words(reason)}. It knows {_listed(labels[task])}.")
+        for task, reason in answer["skipped"].items()
+    )
+    unanswered = f"<details><summary>Questions that do not apply to this piece</summary>{skipped}</details>"
+    rows = (f'<div class="cards">{"".join(row)}</div>' for row in (cards, charts) if row)
+    return "".join(rows) + unanswered * bool(skipped)
+
+
+def emotion_point(ranking: Ranking) -> tuple[float, float]:
+    """Return, along each axis, the lead of one side's likeliest emotion over the other's.
+
+    Unlike the expected valence and arousal, this always lies in the corner of the emotion that is named first.
+    """
+
+    def likeliest(axis: int, side: int) -> float:
+        return max(float(row["score"]) for row in ranking if CORNERS[row["label"]][axis] == side)
+
+    return likeliest(0, 1) - likeliest(0, -1), likeliest(1, 1) - likeliest(1, -1)
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ", ".join(map(display_name, labels))
 
 
 def _emotion_plane(whole: tuple[float, float], points: Sequence[tuple[float, float]]) -> str:
     corners = "".join(
         f'<rect x="{min(100 * x, 0)}" y="{min(-100 * y, 0)}" width="100" height="100" fill="{tint}" opacity=".15"/>'
-        f'<text x="{50 * x}" y="{4 - 50 * y}" text-anchor="middle">{label.split()[1]}</text>'
+        f'<text x="{50 * x}" y="{4 - 50 * y}" text-anchor="middle">{display_name(label)}</text>'
         for (label, (x, y)), tint in zip(CORNERS.items(), _TINTS, strict=True)
     )
     line = " ".join(f"{94 * x:.1f},{-94 * y:.1f}" for x, y in points)
     return f"""<svg class="plane" viewBox="-118 -102 220 220" role="img"
-        aria-label="Valence {whole[0]:.2f}, arousal {whole[1]:.2f}">{corners}
+        aria-label="Valence and arousal">{corners}
       <text y="115" text-anchor="middle">negative ← valence → positive</text>
       <text y="-107" text-anchor="middle" transform="rotate(-90)">low ← arousal → high</text>
       <polyline points="{line}" fill="none" stroke="{_ORANGE}" stroke-width="1.5" stroke-linejoin="round"/>

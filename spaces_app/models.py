@@ -12,7 +12,7 @@ from transformers import Pipeline
 import midibert
 
 PipelineT = TypeVar("PipelineT", bound=Pipeline)
-_SHIPPED = ("melody", "dynamics", "classifier", "similarity", "generator")
+_SHIPPED = ("melody", "encoder", "hands", "dynamics", "classifier", "similarity", "generator")
 
 
 class Models:
@@ -29,14 +29,22 @@ class Models:
             if offered.setdefault(shown, pipeline) is not pipeline:
                 raise ValueError(f"two models are named {shown}; rename the folder {name}")
 
+    def offered(self, kind: type[PipelineT]) -> dict[str, PipelineT]:
+        """Return the pipelines of a class by name."""
+        return cast(dict[str, PipelineT], self._pipelines[kind])
+
     def get(self, kind: type[PipelineT], name: str | None = None) -> PipelineT:
         """Return the pipeline of a name, or the shipped one."""
-        offered = self._pipelines[kind]
+        offered = self.offered(kind)
         if name is not None and name not in offered:
             raise ValueError(f"choose one of the models {', '.join(offered)}")
-        return cast(PipelineT, offered[name or next(iter(offered))])
+        return offered[name or next(iter(offered))]
+
+    def opening(self, kind: type[Pipeline]) -> str:
+        """Name the model that the page opens on: the operator's first, or else the shipped one."""
+        return list(self.offered(kind))[:2][-1]
 
     def dropdown(self, kind: type[Pipeline]) -> gr.Dropdown:
         """Return a menu of models, which shows only if there is a choice."""
-        names = list(self._pipelines[kind])
-        return gr.Dropdown(names, value=names[0], label="Model", visible=len(names) > 1, filterable=False)
+        names = list(self.offered(kind))
+        return gr.Dropdown(names, value=self.opening(kind), label="Model", visible=len(names) > 1, filterable=False)

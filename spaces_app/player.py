@@ -1,74 +1,77 @@
-"""The piano roll that plays: its component, and what it is given to show. `player.js` is the other half."""
+"""What a player is given to show, and what it asks for later. `player.js` is the other half."""
 
-import json
-from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from base64 import b64decode
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import gradio as gr
-
+import midibert
 from midibert.audio import render
+from modeling_midibert import MidiAnalysisPipeline
+from tokenization.editing.note_edits import regroup_notes
 
-from .pieces import MAX_BYTES
+from .calls import Request, server_function
+from .models import Models
+from .pieces import MAX_BYTES, Piece, to_base64
 
 Notes = Sequence[Mapping[str, Any]]
-_STATIC = Path(__file__).with_name("static")
-_CHUNK_SECONDS = 8  # of sound, fetched at a time
+View = dict[str, Any]  # `versions`, and the settings that `Player` and `Panel` describe
+PASSAGE_SECONDS = 8  # of sound, fetched at a time
+_MAX_PLAYED_BYTES = 3 * MAX_BYTES  # A result may be larger than its piece.
 
 
-class Download(NamedTuple):
-    """A download button. With no `data` it gives the file that plays."""
-
-    label: str
-    stem: str
-    data: bytes = b""
-
-
-def player(name: str) -> gr.HTML:
-    """Return a player. Its buttons' events have the `action`, the `version` that shows, and the view's `key`.
-
-    The event is `apply` for the action "continue", and `submit` for any other.
-    """
-    send = "(data) => trigger(data.action === 'continue' ? 'apply' : 'submit', data)"
-    return gr.HTML(
-        "",
-        html_template=(_STATIC / "player.html").read_text(encoding="utf-8"),
-        js_on_load=f"new Player(element, props, watch, {send}, server, {_CHUNK_SECONDS})",
-        apply_default_css=False,
-        server_functions=[sound],
-        elem_id=f"{name}-player",
-    )
-
-
-def sound(request: Mapping[str, Any]) -> str:
-    """Return one passage of the file that the browser sends, as a WAV file in base 64, or nothing for silence."""
-    if len(request["midi"]) > 4 * MAX_BYTES:
-        return ""
-    muted = [flag == "1" for flag in request["muted"]]
-    return _base64(
-        render(b64decode(request["midi"]), int(request["passage"]) * _CHUNK_SECONDS, _CHUNK_SECONDS, muted) or b""
-    )
-
-
-def version(name: str, notes: Notes, midi: bytes = b"", files: Sequence[Download] = ()) -> dict[str, Any]:
-    """Describe one version in a player: its notes, the MIDI file that plays, and its downloads."""
+def version(name: str, notes: Notes, midi: bytes = b"", **more: Any) -> dict[str, Any]:
+    """Describe one version in a player: its notes, and the MIDI file that plays."""
     labels = {label: index for index, label in enumerate(dict.fromkeys(note.get("label", "") for note in notes))}
     return {
         "name": name,
-        "midi": _base64(midi),
-        "files": [{"label": label, "name": f"{stem}.mid", "data": _base64(data)} for label, stem, data in files],
+        "midi": to_base64(midi),
         "labels": list(labels),
         "part": [labels[note.get("label", "")] for note in notes],
         **{key: [round(note[key] * 1000) for note in notes] for key in ("start", "end")},
         **{key: [note[key] for note in notes] for key in ("pitch", "velocity")},
+        **more,
     }
 
 
-def view(key: str, versions: Sequence[Mapping[str, Any]], **settings: Any) -> str:
-    """Return a player's value. While `key` stays the same, so do the place, the zoom and the muted parts."""
-    return json.dumps({"key": key, "versions": versions, **settings}, separators=(",", ":"))
+def as_it_is(piece: Piece, name: str = "", **more: Any) -> dict[str, Any]:
+    """Return the version that shows a piece by instrument."""
+    return version(name, midibert.list_notes(piece.midi), piece.midi, **more)
 
 
-def _base64(data: bytes) -> str:
-    return b64encode(data).decode()
+def offer(label: str, name: str, data: bytes = b"") -> dict[str, str]:
+    """Describe the button for a file: one of a version's `files`, or the piece that it `opens`.
+
+    With no `data`, this is the file that plays.
+    """
+    return {"label": label, "name": name, "data": to_base64(data)}
+
+
+def player_functions(models: Models) -> list[Callable[..., Any]]:
+    """Return the server functions of a player. Each is sent the `midi` that plays."""
+
+    def sound(request: Request) -> str:
+        """Return one passage as a WAV file, or nothing for silence."""
+        start = int(request["passage"]) * PASSAGE_SECONDS
+        return to_base64(render(_played(request), start, PASSAGE_SECONDS, _muted(request)) or b"")
+
+    def without_muted(request: Request) -> str:
+        """Return the file that the visitor hears."""
+        return to_base64(regroup_notes(_played(request), [None if muted else 0 for muted in _muted(request)], [""]))
+
+    def analysis(request: Request) -> dict[str, Any]:
+        """Return the keys, bars and chord symbols."""
+        found = models.get(MidiAnalysisPipeline)(Piece.from_bytes("", b64decode(request["midi"])).midi)
+        chords = [chord | {"label": midibert.chord_symbol(chord["label"])} for chord in found["chords"]]
+        return {name: found[name] for name in ("key", "keys", "metre", "bpm", "downbeats")} | {"chords": chords}
+
+    return [server_function(function) for function in (sound, without_muted, analysis)]
+
+
+def _played(request: Request) -> bytes:
+    if len(midi := b64decode(request["midi"])) > _MAX_PLAYED_BYTES:
+        raise ValueError("the file is too large to play here")
+    return midi
+
+
+def _muted(request: Request) -> list[bool]:
+    return [flag == "1" for flag in request["muted"]]

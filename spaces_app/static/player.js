@@ -1,11 +1,15 @@
-// The controls around a piano roll. Names from files are only ever set as text.
+const TAIL = 0.5; // seconds that the roll goes on after the last note
+
+// The controls around a piano roll. A view has `versions`, and optionally the `chosen` one, a `caption`, the second to
+// play `from`, and colours `byVelocity`. While its `key` stays the same, so do the place, the zoom and the muted parts.
 class Player {
-  constructor(element, props, watch, submit, server, passage) {
-    Object.assign(this, { root: element.querySelector(".player"), submit, view: null });
-    this.sound = new Sound(server, passage, () => (this.find(".caption").textContent = "The sound could not be fetched."));
+  static analyses = new Map(); // promises, by file
+
+  // `actions` gives the buttons that follow a version's downloads.
+  constructor(root, server, notice, actions) {
+    Object.assign(this, { root, server, notice, actions, view: null });
+    this.sound = new Sound(server, (error) => notify(notice, `There is no sound: ${error.message}`));
     this.listen();
-    watch("value", () => this.show(props.value));
-    this.show(props.value);
   }
 
   find(selector) {
@@ -31,30 +35,41 @@ class Player {
       event.preventDefault();
     };
     roll.onkeydown = (event) => {
-      const skip = { ArrowLeft: -5, ArrowRight: 5 }[event.key];
-      if (skip) this.seek(this.now + skip);
+      const second = { ArrowLeft: this.now - 5, ArrowRight: this.now + 5, Home: 0, End: this.scene.length }[event.key];
+      if (second !== undefined) this.seek(second);
       else if (event.key === " ") this.toggle();
       else return;
       event.preventDefault();
     };
     map.onclick = (event) => this.seek((event.offsetX / map.clientWidth) * this.scene.length);
-    new ResizeObserver(() => (roll.clientWidth ? this.draw() : this.sound.stop())).observe(roll);
+    new ResizeObserver(() => this.draw()).observe(roll);
     new MutationObserver(() => this.draw()).observe(document.body, { attributeFilter: ["class"] }); // dark mode
   }
 
-  show(value) {
-    const [before, view] = [this.view, value ? JSON.parse(value) : null];
+  show(view) {
+    const before = this.view;
     this.view = view;
-    this.root.classList.toggle("empty", !view);
+    this.root.hidden = !view;
     if (view?.key !== before?.key) {
       this.sound.stop();
       const span = Math.min(Math.max(this.root.clientWidth / 32, 14), 36);
-      Object.assign(this, { chosen: view?.chosen ?? 0, muted: new Set(), solo: null, pressed: new Map(), span });
+      Object.assign(this, { chosen: view?.chosen ?? 0, muted: new Set(), solo: null, span, scene: null });
       Object.assign(this, { now: view?.from ?? 0, colours: new Map(), low: 55, high: 79 });
       this.left = this.now - span / 5;
     }
     if (view) this.choose(this.chosen);
     if (view && before?.writing && !view.writing) this.seek(this.now);
+  }
+
+  get ended() {
+    return Boolean(this.scene) && this.now >= this.scene.length - TAIL;
+  }
+
+  // A version that is chosen at the end of another starts over.
+  switchTo(index) {
+    const ended = this.ended;
+    this.choose(index);
+    if (ended || this.ended) this.seek(this.view.from ?? 0);
   }
 
   choose(index) {
@@ -68,73 +83,96 @@ class Player {
       const next = PALETTE[[...this.colours.keys()].filter((other) => other !== "prompt").length % PALETTE.length];
       this.colours.set(label, known || label === "prompt" ? PART_COLOURS[label] : next);
     }
+    if (!notes.labels.includes(this.solo)) this.solo = null;
     const audible = notes.labels.map((label) => (this.solo === null ? !this.muted.has(label) : label === this.solo));
     const colours = notes.labels.map((label) => this.colours.get(label));
-    const ends = Math.max(extreme(Math.max, "end", 1000) / 1000, view.until ?? 0);
+    const ends = Math.max(notes.end.reduce((a, b) => Math.max(a, b), 1000) / 1000, view.until ?? 0);
     this.scene = {
-      ...{ notes, low: this.low, high: this.high, length: ends + 0.5, byVelocity: view.by_velocity },
+      ...{ notes, low: this.low, high: this.high, length: ends + TAIL, byVelocity: view.byVelocity },
       audible: (note) => audible[notes.part[note]],
-      behind: (note) => colours[notes.part[note]] === PART_COLOURS.prompt,
-      colour: (note) => (view.by_velocity ? loudnessColour(notes.velocity[note]) : colours[notes.part[note]]),
+      behind: (note) => colours[notes.part[note]] === GREY,
+      colour: (note) => (view.byVelocity ? loudnessColour(notes.velocity[note]) : colours[notes.part[note]]),
     };
     this.map = paintMap(this.scene);
     if (this.sound.run) this.now = this.sound.now();
     this.sound.load(notes.midi, audible.every(Boolean) ? "" : notes.part.map((part) => +!audible[part]).join(""));
-    this.controls(notes, audible);
+    this.audible = audible;
+    this.drawControls();
+    this.analyse(view.versions[view.byVelocity ? 0 : index].midi);
     this.scroll(view.writing ? Math.max(this.left, (notes.start.at(-1) ?? 0) / 1000 - 0.9 * this.span) : this.left);
   }
 
-  controls(notes, audible) {
-    const { view, chosen } = this;
-    const make = (tag, className, textContent, more = {}) =>
-      Object.assign(document.createElement(tag), { className, textContent, ...more });
-    const button = (className, text, onclick, pressed, ariaLabel = null) =>
-      make("button", className, text, { onclick, ariaLabel, ariaPressed: pressed === undefined ? null : `${pressed}` });
-    const group = (className, ...children) => {
-      const span = make("span", className, "");
-      span.append(...children);
-      return span;
-    };
-    const change = (edit) => () => (edit(), this.choose(chosen));
-    const act = (action) => () => this.submit({ action, version: chosen, key: view.key });
+  // The key, the chords and the bars come after the notes, so that those never wait for them.
+  async analyse(midi) {
+    if (midi === this.analysed) return;
+    Object.assign(this, { analysed: midi, analysis: null });
+    if (!midi) return;
+    if (!Player.analyses.has(midi)) Player.analyses.set(midi, ask(this.server.analysis, { midi }));
+    try {
+      const analysis = await Player.analyses.get(midi);
+      if (midi === this.analysed) this.analysis = analysis;
+      this.draw();
+    } catch {
+      Player.analyses.delete(midi); // The ruler keeps to seconds, and the next redraw asks again.
+      if (midi === this.analysed) this.analysed = null;
+    }
+  }
 
-    const versions = view.versions.map((version, at) => button("", version.name, () => this.choose(at), at === chosen));
-    this.find(".versions").replaceChildren(...(versions.length > 1 ? versions : []));
+  drawControls() {
+    const { view, chosen } = this;
+    const version = view.versions[chosen];
+    const versions = view.versions.map(({ name }, at) => button(name, () => this.switchTo(at), { pressed: at === chosen }));
+    const downloads = (version.files ?? []).map(({ label, name, data }) =>
+      button(label, () => download(name, data || version.midi), { className: "download" }),
+    );
+    if (this.audible.includes(false) && this.audible.includes(true) && version.midi) {
+      downloads.unshift(button("What you hear", () => this.downloadAudible(), { className: "download heard" }));
+    }
+    keepingFocus(this.root, () => {
+      this.find(".versions").replaceChildren(...(versions.length > 1 ? versions : []));
+      this.find(".parts").replaceChildren(...(view.byVelocity ? [] : this.legend(version.labels)));
+      this.find(".actions").replaceChildren(...downloads, ...this.actions(version));
+    });
+    this.find(".caption").textContent = view.caption ?? "";
+    this.find(".play").disabled = !version.midi;
+  }
+
+  legend(labels) {
+    const change = (edit) => () => (edit(), this.choose(this.chosen));
     const rank = (label) => (Object.keys(PART_COLOURS).indexOf(label) + 1 || 9) + label;
-    const parts = notes.labels.toSorted((a, b) => rank(a).localeCompare(rank(b))).map((label) => {
+    return labels.toSorted((a, b) => rank(a).localeCompare(rank(b))).map((label) => {
       const name = make("span", "name", label);
       name.style.setProperty("--swatch", this.colours.get(label));
       const mute = change(() => this.muted.delete(label) || this.muted.add(label));
       const solo = change(() => (this.solo = this.solo === label ? null : label));
-      return group(
-        audible[notes.labels.indexOf(label)] ? "part" : "part silent",
+      return make("span", this.audible[labels.indexOf(label)] ? "part" : "part silent", [
         name,
-        button("", "Mute", mute, this.muted.has(label), `Mute ${label}`),
-        button("", "Solo", solo, this.solo === label, `Solo ${label}`),
-      );
+        button("Mute", mute, { pressed: this.muted.has(label), label: `Mute ${label}` }),
+        button("Solo", solo, { pressed: this.solo === label, label: `Solo ${label}` }),
+      ]);
     });
-    this.find(".parts").replaceChildren(...(view.by_velocity ? [] : parts));
-    this.find(".caption").textContent = view.caption ?? "";
-    this.find(".play").disabled = !notes.midi;
+  }
 
-    const downloads = notes.files.map((file) =>
-      button("download", file.label, () => {
-        const href = URL.createObjectURL(new Blob([bytesOf(file.data || notes.midi)], { type: "audio/midi" }));
-        make("a", "", "", { href, download: file.name }).click();
-        setTimeout(() => URL.revokeObjectURL(href), 60_000);
-      }),
-    );
-    const actions = Object.entries(view.actions ?? {}).map(([action, text]) => button("onward", text, act(action)));
-    const ratings = (view.ratings ?? []).map((level) =>
-      button("", level, change(() => (this.pressed.set(chosen, level), act(level)())), this.pressed.get(chosen) === level),
-    );
-    const question = ratings.length ? [group("rating", "How catchy?", group("levels", ...ratings))] : [];
-    this.find(".actions").replaceChildren(...downloads, ...actions, ...question);
+  async downloadAudible() {
+    const { labels, title = this.view.name } = this.view.versions[this.chosen];
+    const parts = this.solo ?? `without ${labels.filter((label) => this.muted.has(label)).join(", ")}`;
+    const [name, { midi, muted }] = [`${title} ${parts}.mid`, this.sound];
+    try {
+      download(name, await ask(this.server.without_muted, { midi, muted }));
+    } catch (error) {
+      notify(this.notice, `There is no file: ${error.message}`);
+    }
+  }
+
+  pause() {
+    this.sound.stop();
+    this.draw();
   }
 
   toggle() {
-    if (this.sound.run) this.sound.stop();
-    else if (this.sound.midi) this.sound.play(this.now < this.scene.length - 0.5 ? this.now : 0);
+    if (this.sound.run) return this.pause();
+    notify(this.notice);
+    if (this.sound.midi) this.sound.play(this.ended ? (this.view.from ?? 0) : this.now);
     this.follows = true;
     this.draw();
   }
@@ -173,12 +211,20 @@ class Player {
       const left = this.now < this.left ? this.now : Math.max(this.left, this.now - 0.6 * this.span);
       this.left = Math.max(Math.min(left, this.scene.length - this.span), 0);
     }
-    const scene = { ...this.scene, left: this.left, span: this.span, now: this.now, playing };
+    const scene = { ...this.scene, left: this.left, span: this.span, now: this.now, playing, analysis: this.analysis };
     drawRoll(this.find(".roll"), scene);
     drawMap(this.find(".map"), scene, this.map);
     this.root.dataset.state = this.sound.waiting ? "waiting" : playing ? "playing" : "paused";
     this.find(".play").ariaLabel = playing ? "Pause" : "Play";
     this.find(".time").textContent = `${minutes(this.now)} / ${minutes(this.scene.length)}`;
+    this.find(".harmony").textContent = this.analysis ? describe(this.analysis, this.now) : "";
     if (playing) this.frame = requestAnimationFrame(() => this.draw());
   }
+}
+
+// The key, with the local one where that differs, the metre and the tempo.
+function describe({ key, keys, metre, bpm }, second) {
+  const local = keys.find(({ start, end }) => start <= second && second < end)?.label ?? key;
+  const tonality = key ? withSigns(key) + (local === key ? "" : ` (here ${withSigns(local)})`) : "No clear key";
+  return [tonality, ...(bpm ? [metre, `${Math.round(bpm)}\u00a0bpm`] : [])].join(" · ");
 }

@@ -1,11 +1,13 @@
 // Draws a version's notes: a window of them with a keyboard, and all of them as a map.
-const PART_COLOURS = { melody: "#f0601d", countermelody: "#1e90dc", accompaniment: "#97a1b0", prompt: "#97a1b0" };
-const PALETTE = ["#f0601d", "#1e90dc", "#1fa774", "#a55fe0", "#dba000", "#e0508f", "#14a8b8", "#7f9c1c", "#6574ee"];
+const [ORANGE, BLUE, GREY] = ["#f0601d", "#1e90dc", "#97a1b0"];
+const PART_COLOURS = { melody: ORANGE, countermelody: BLUE, accompaniment: GREY, right: ORANGE, left: BLUE, other: GREY, prompt: GREY };
+const PALETTE = [ORANGE, BLUE, "#1fa774", "#a55fe0", "#dba000", "#e0508f", "#14a8b8", "#7f9c1c", "#6574ee"];
 const LOUDNESS = [[70, 110, 215], [70, 180, 200], [240, 175, 50], [225, 55, 45]];
 const KEYS = 34; // pixels
-const RULER = 20;
+const RULER = 36; // a row of bar numbers or times, and a row of chords
 
 const minutes = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+const withSigns = (name) => name.replace(/(?<=[A-G]b?)b|b(?=\d)/g, "♭").replaceAll("#", "♯");
 
 function loudnessColour(velocity) {
   const place = Math.min(Math.max((velocity - 36) / 24, 0), 2.999);
@@ -24,7 +26,8 @@ function prepare(canvas) {
   return { context, width, height, textColour: getComputedStyle(canvas).color };
 }
 
-// `scene` has the notes, their `colour` and whether each is `audible`, the range of pitches, and times in seconds.
+// `scene` has the notes, their `colour` and whether each is `audible`, the range of pitches, the `analysis` if it has
+// come, and times in seconds.
 function drawRoll(canvas, scene) {
   const { context, width, height, textColour } = prepare(canvas);
   const { notes, low, high, left, span, now } = scene;
@@ -33,7 +36,7 @@ function drawRoll(canvas, scene) {
   const x = (second) => KEYS + ((second - left) / span) * (width - KEYS);
   const y = (pitch) => RULER + (high - pitch) * row;
   const shade = (alpha, ...box) => (Object.assign(context, { globalAlpha: alpha, fillStyle: textColour }), context.fillRect(...box));
-  const write = (text, ...place) => (Object.assign(context, { globalAlpha: 0.65, fillStyle: textColour }), context.fillText(text, ...place));
+  const write = (text, across, down, alpha = 0.65) => (Object.assign(context, { globalAlpha: alpha, fillStyle: textColour }), context.fillText(text, across, down));
 
   context.font = "11px system-ui, sans-serif";
   for (let pitch = low; pitch <= high; pitch++) {
@@ -51,12 +54,7 @@ function drawRoll(canvas, scene) {
   context.beginPath();
   context.rect(KEYS, 0, width, height);
   context.clip();
-  const fewest = (span * 70) / width;
-  const step = [1, 2, 5, 10, 15, 30, 60, 120, 300].find((seconds) => seconds >= fewest) ?? 600 * Math.ceil(fewest / 600);
-  for (let second = Math.ceil(left / step) * step; second < left + span; second += step) {
-    shade(0.09, x(second), 4, 1, height);
-    write(minutes(second), x(second) + 5, 14);
-  }
+  drawRuler(context, scene, { x, shade, write, width, height });
   for (const behind of [true, false]) {
     for (let note = 0; note < notes.start.length; note++) {
       const [start, end] = [notes.start[note] / 1000, notes.end[note] / 1000];
@@ -73,6 +71,34 @@ function drawRoll(canvas, scene) {
   }
   shade(0.85, x(now) - 0.75, 0, 1.5, height);
   context.restore();
+}
+
+// Bar lines and chord symbols, or seconds for a piece that has no bars. Labels thin out where they would collide.
+function drawRuler(context, { left, span, analysis }, { x, shade, write, width, height }) {
+  const shows = (second) => second > left - span && second < left + span;
+  const bars = analysis?.downbeats ?? [];
+  if (bars.length > 1) {
+    const barWidth = (x(bars.at(-1)) - x(bars[0])) / (bars.length - 1);
+    const every = (pixels) => 2 ** Math.max(Math.ceil(Math.log2(pixels / barWidth)), 0);
+    bars.forEach((second, at) => {
+      if (shows(second) && at % every(10) === 0) shade(0.16, x(second), 3, 1, height);
+      if (shows(second) && at % every(32) === 0) write(at + 1, x(second) + 4, 13);
+    });
+  } else {
+    const fewest = (span * 70) / width;
+    const step = [1, 2, 5, 10, 15, 30, 60, 120, 300].find((seconds) => seconds >= fewest) ?? 600 * Math.ceil(fewest / 600);
+    for (let second = Math.ceil(left / step) * step; second < left + span; second += step) {
+      shade(0.09, x(second), 3, 1, height);
+      write(minutes(second), x(second) + 4, 13);
+    }
+  }
+  context.font = "600 12px system-ui, sans-serif";
+  for (const { start, end, label } of analysis?.chords ?? []) {
+    if (end < left || start > left + span || label === "N.C.") continue;
+    const [symbol, from] = [withSigns(label), Math.max(x(start), KEYS) + 4];
+    const fitting = [symbol, symbol.split("/")[0]].find((text) => from + context.measureText(text).width <= x(end) + 2);
+    if (fitting) write(fitting, from, 30, 0.95);
+  }
 }
 
 function paintMap(scene) {

@@ -3,8 +3,8 @@ class Sound {
   static context = null;
   static playing = null;
 
-  constructor(server, passage, failed) {
-    Object.assign(this, { server, passage, failed, run: null, buffers: new Map() });
+  constructor(server, failed) {
+    Object.assign(this, { server, failed, passage: SETTINGS.passageSeconds, run: null, buffers: new Map() });
   }
 
   // `muted` has a 0 or a 1 for each note.
@@ -50,10 +50,11 @@ class Sound {
         while (this.run === run && this.now() < index * this.passage) await new Promise((go) => setTimeout(go, 100));
         this.buffers.delete(index - 3);
       }
-    } catch {
-      if (this.run === run) this.stop();
+    } catch (error) {
       this.buffers.clear();
-      this.failed();
+      if (this.run !== run) return;
+      this.stop();
+      this.failed(error);
     }
   }
 
@@ -71,15 +72,8 @@ class Sound {
   fetch(passage) {
     if (!this.buffers.has(passage)) {
       const decode = (text) => text && Sound.context.decodeAudioData(bytesOf(text).buffer);
-      this.buffers.set(passage, this.server.sound({ midi: this.midi, muted: this.muted, passage }).then(decode));
+      this.buffers.set(passage, ask(this.server.sound, { midi: this.midi, muted: this.muted, passage }).then(decode));
     }
     return this.buffers.get(passage);
   }
-}
-
-function bytesOf(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return bytes;
 }

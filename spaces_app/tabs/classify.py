@@ -4,23 +4,22 @@ from collections.abc import Iterator
 
 import gradio as gr
 
-import midibert
 from modeling_midibert import MidiClassificationPipeline
 
 from ..cards import classification
-from ..pieces import UploadedPiece
-from ..player import player, version, view
-from ..state import SessionState
+from ..models import Models
+from ..panel import Panel
+from ..pieces import Piece
+from ..player import View, as_it_is
 
 
-def add_classify_tab(session: SessionState) -> None:
+def add_classify_tab(models: Models) -> None:
     """Show the answers above the piece itself."""
 
-    def show(piece: UploadedPiece, model: str) -> Iterator[tuple[str, str]]:
-        answer = session.models.get(MidiClassificationPipeline, model)(piece.midi, timeline=True)
-        yield classification(answer), view(piece.key, [version("", midibert.list_notes(piece.midi), piece.midi)])
+    def show(piece: Piece, model: str) -> Iterator[View]:
+        pipeline = models.get(MidiClassificationPipeline, model)
+        labels = {name: task.labels for name, task in pipeline.model.tasks.items()}
+        yield {"above": classification(pipeline(piece.midi, timeline=True), labels), "versions": [as_it_is(piece)]}
 
-    with gr.Tab("Classify", id="classify") as tab:
-        model = session.models.dropdown(MidiClassificationPipeline)
-        answers, roll = gr.HTML(elem_id="classes", apply_default_css=False, js_on_load=None), player("classify")
-        session.bind_tab(tab, show, [model], [answers, roll])
+    with gr.Tab("Classify", id="classify"):
+        Panel("classify", models).follow(show, [models.dropdown(MidiClassificationPipeline)])

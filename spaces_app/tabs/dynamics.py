@@ -1,39 +1,34 @@
 """The piece's velocities, before and after."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import gradio as gr
 
 import midibert
 from modeling_midibert import MidiDynamicsPipeline
 
-from ..pieces import UploadedPiece
-from ..player import Download, player, version, view
-from ..state import SessionState
+from ..models import Models
+from ..panel import Panel
+from ..pieces import Piece
+from ..player import View, as_it_is, offer, version
 
 _CAPTION = "Blue is soft and red is loud. Switch between Before and After while it plays."
 
 
-def add_dynamics_tab(session: SessionState) -> None:
+def add_dynamics_tab(models: Models) -> None:
     """Show both versions in one player."""
 
-    def show(piece: UploadedPiece, model: str) -> Iterator[tuple[Any, ...]]:
-        notes = session.models.get(MidiDynamicsPipeline, model)(piece.midi)
+    def show(piece: Piece, percent: float, model: str) -> Iterator[View]:
+        notes = models.get(MidiDynamicsPipeline, model)(piece.midi, amount=percent / 100)
         played, name = midibert.set_velocities(piece.midi, notes), f"{piece.name}, played"
-        versions = [
-            version(
-                "Before",
-                midibert.list_notes(piece.midi),
-                piece.midi,
-                files := [Download("With dynamics", name, played)],
-            ),
-            version("After", notes, played, files),
-        ]
-        settings = {"chosen": 1, "by_velocity": True, "caption": _CAPTION}
-        yield view(piece.key + model, versions, actions={"use": "Use it as the piece"}, **settings), (name, played)
+        offers = {
+            "files": [offer("With dynamics", f"{name}.mid", played)],
+            "opens": offer("Use it as the piece", name, played),
+        }
+        versions = [as_it_is(piece, "Before", **offers), version("After", notes, played, **offers)]
+        yield {"versions": versions, "chosen": 1, "byVelocity": True, "caption": _CAPTION}
 
-    with gr.Tab("Dynamics", id="dynamics") as tab:
-        model, roll, played = session.models.dropdown(MidiDynamicsPipeline), player("dynamics"), gr.State()
-        session.bind_tab(tab, show, [model], [roll, played])
-        session.bind_result(roll, played)
+    with gr.Tab("Dynamics", id="dynamics"):
+        panel = Panel("dynamics", models)
+        amount = gr.Slider(0, 100, 100, step=5, label="Amount, in percent", elem_id="amount")
+        panel.follow(show, [amount, models.dropdown(MidiDynamicsPipeline)])

@@ -1,78 +1,57 @@
-"""Other pieces, ranked by their similarity to this one."""
+"""Other pieces, ranked by their similarity to this one. `similar.js` keeps them, and their embeddings."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from html import escape
 
 import gradio as gr
-import numpy as np
-from numpy.typing import NDArray
 
 from modeling_midibert import MidiEmbeddingPipeline
 
-from ..cards import bar, caption, card
-from ..pieces import MAX_NOTES, UploadedPiece, plain_errors, upload_box
-from ..state import PRIVATE, SessionState
+from ..calls import Request
+from ..cards import bar, card
+from ..models import Models
+from ..panel import Panel
+from ..pieces import MAX_NOTES, Piece
+from ..player import View, as_it_is
 
-MAX_FILES, _MAX_TOTAL_NOTES = 50, 5 * MAX_NOTES
+MAX_FILES, MAX_TOTAL_NOTES = 50, 5 * MAX_NOTES
 _REMARK = "A copy scores 1, and another arrangement from about 0.1 up. Unrelated pieces rarely pass 0.2."
-_CLICKS = "element.onclick = (e) => e.target.dataset.key && trigger('submit', {key: e.target.dataset.key})"
+_BUTTONS = {"listen": "Listen", "open": "Open", "remove": "✕"}
 
 
-@dataclass
-class Candidates:
-    """The pieces to rank, why others were left out, and embeddings by model and piece."""
+def add_similar_tab(models: Models) -> None:
+    """Rank the `others`, each a piece or a name with its `vector`, and show the `match` beside the piece."""
 
-    pieces: Sequence[UploadedPiece]
-    title: str
-    problems: Sequence[str] = ()
-    embeddings: dict[tuple[str, str], NDArray[np.float32]] = field(default_factory=dict, repr=False)
+    def show(request: Request, model: str) -> Iterator[View]:
+        embed, others = models.get(MidiEmbeddingPipeline, model), request["others"]
+        piece, vectors, notes = Piece.from_browser(request["piece"]), [], 0
+        for number, other in enumerate(others, start=1):
+            if "vector" not in other:
+                yield {"progress": f"Comparing file {number} of {len(others)}…"}
+                notes += (candidate := Piece.from_browser(other)).notes
+                if len(others) > MAX_FILES or notes > MAX_TOTAL_NOTES:
+                    raise ValueError(f"this page ranks up to {MAX_FILES} files, with {MAX_TOTAL_NOTES:,} notes")
+            vectors.append(other.get("vector") or embed(candidate.midi).tolist())
+        query = embed(piece.midi)
+        ranked = sorted(((float(query @ vector), at) for at, vector in enumerate(vectors)), key=lambda row: -row[0])
+        rows = "".join(_row(at, others[at]["name"], score, request["own"]) for score, at in ranked)
+        title = f"{'Your files' if request['own'] else 'The examples'}, the closest first"
+        versions = []
+        if request["match"]:
+            match = Piece.from_browser(request["match"])
+            versions = [as_it_is(piece, "This piece"), as_it_is(match, match.name, title=match.name)]
+        yield {"above": card(title, rows, _REMARK, "ranking"), "vectors": vectors, "versions": versions, "chosen": 1}
+
+    with gr.Tab("Similar", id="similar"):
+        panel, model = Panel("similar", models, "SimilarPanel"), models.dropdown(MidiEmbeddingPipeline)
+        panel.answer(show, [model])
+        panel.refresh_on([model])
 
 
-def add_similar_tab(session: SessionState, examples: Sequence[UploadedPiece]) -> None:
-    """Rank the examples until the visitor brings pieces."""
-
-    def load_uploads(uploads: Sequence[Mapping[str, Any]] | None) -> Iterator[tuple[Any, None]]:
-        yield gr.skip(), None
-        pieces, problems = [], []
-        with plain_errors():
-            if len(uploads or ()) > MAX_FILES:
-                raise ValueError(f"this page ranks up to {MAX_FILES} files at once")
-            for upload in uploads or ():
-                try:
-                    pieces.append(UploadedPiece.from_upload(upload))
-                except ValueError as error:
-                    problems.append(f"Left out {error}")
-                if sum(piece.notes for piece in pieces) > _MAX_TOTAL_NOTES:
-                    raise ValueError(f"this page ranks up to {_MAX_TOTAL_NOTES:,} notes at once")
-        yield Candidates(pieces, "Your files, the closest first", problems), None
-
-    def show(piece: UploadedPiece, model: str, candidates: Candidates) -> Iterator[tuple[str]]:
-        embed = session.models.get(MidiEmbeddingPipeline, model)
-        query, embeddings = embed(piece.midi), candidates.embeddings
-        for other in candidates.pieces:
-            if (model, other.key) not in embeddings:
-                embeddings[model, other.key] = embed(other.midi)
-        scores = {other: float(query @ embeddings[model, other.key]) for other in candidates.pieces}
-        rows = (
-            bar(other.name, score, f"{score:.2f}", f'<button data-key="{other.key}">Open</button>')
-            for other, score in sorted(scores.items(), key=lambda item: -item[1])
-        )
-        yield (card(candidates.title, "".join(rows), _REMARK, "ranking") + "".join(map(caption, candidates.problems)),)
-
-    def open_piece(candidates: Candidates, event: gr.EventData) -> Any:
-        return next(
-            (UploadedPiece.from_bytes(piece.name, piece.midi) for piece in candidates.pieces if piece.key == event.key),
-            gr.skip(),
-        )
-
-    with gr.Tab("Similar", id="similar") as tab:
-        model, candidates = (
-            session.models.dropdown(MidiEmbeddingPipeline),
-            gr.State(Candidates(examples, "The examples, the closest first")),
-        )
-        box = upload_box(label="Files to compare with this piece", file_count="multiple", height=130, elem_id="others")
-        ranking = gr.HTML(elem_id="ranking", apply_default_css=False, js_on_load=_CLICKS)
-        box.upload(load_uploads, box, [candidates, box], preprocess=False, **PRIVATE)
-        session.bind_tab(tab, show, [model, candidates], [ranking])
-        ranking.submit(open_piece, candidates, session.piece, **PRIVATE)
+def _row(at: int, name: str, score: float, removable: bool) -> str:
+    buttons = "".join(
+        f'<button data-action="{action}" data-at="{at}" aria-label="{action.title()} {escape(name)}">{text}</button>'
+        for action, text in _BUTTONS.items()
+        if removable or action != "remove"
+    )
+    return bar(name, score, f"{score:.2f}", f"<span>{buttons}</span>")

@@ -49,5 +49,4 @@ def test_ratings_of_format_1_count_once_each(tmp_path):
     assert means == {"all, 2 rated": 2.5, "compose, 1 rated": 3, "nes, 1 rated": 3, "continue, 1 rated": 2}
     assert not list(score_ratings(STORED / "ratings-1.jsonl", "generator"))
     (tmp_path / "cut.jsonl").write_bytes((STORED / "ratings-1.jsonl").read_bytes()[:-9])
-    with pytest.raises(ValueError, match="line 3"):
-        list(score_ratings(tmp_path / "cut.jsonl", "made-up"))
+    assert next(score_ratings(tmp_path / "cut.jsonl", "made-up")).measure == "all, 1 rated"

@@ -2,9 +2,10 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from demo import serving
+from demo import chromium, serving
 from hub import stand_in
 from support import ROOT
+from visitor import visit
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +19,18 @@ def demo(tmp_path_factory):
     ):
         yield SimpleNamespace(address=address, folder=folder, model=model)
     assert not list((folder / "uploads").iterdir())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as instance:
+        yield instance
+
+
+@pytest.fixture
+def page(browser, demo):
+    """The page in Chromium. A request to another host, or an error in the console, fails the test."""
+    page = visit(browser, demo.address)
+    yield page
+    page.close()
+    assert not page.faults

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
-from support import CASES, CLEAN, ROOT, random_midi
+from support import CASES, CLEAN, EXAMPLES, ROOT, random_midi
 
 import midibert
 
@@ -22,12 +22,15 @@ def labels(notes):
     return [(note["start"], note["pitch"], note["label"]) for note in notes]
 
 
-def test_it_listens_on_loopback_and_offers_four_endpoints(demo, client):
+def test_it_listens_on_loopback_and_offers_its_endpoints(demo, client):
     assert demo.address.startswith("http://127.0.0.1:")
     assert not client.config["analytics_enabled"]
     assert "secret" not in str(client.config)
     assert client.view_api(return_format="dict")["named_endpoints"].keys() == {
         "/melody",
+        "/hands",
+        "/analyze",
+        "/sheet",
         "/dynamics",
         "/classify",
         "/generate",
@@ -51,8 +54,36 @@ def test_composing_takes_the_controls(client):
     (written, files), (again, _) = client.predict(**request), client.predict(**request)
     assert written == again
     assert [set(midibert.read_notes(file).instrument) for file in files] == [{73, 33}] * 2
-    with pytest.raises(AppError, match="up to 600 seconds"):
-        client.predict(seconds=601, api_name="/generate")
+
+
+def test_generate_reads_typed_numbers_and_states_its_own_limits(client):
+    request = {"file": handle_file(CLEAN), "api_name": "/generate"}
+    typed, _ = client.predict(start="0:10", seconds="2", seed="3", top_p="0.9", **request)
+    assert typed == client.predict(start=10, seconds=2, seed=3, top_p=0.9, **request)[0]
+    for wrong, message in [
+        *(({"seconds": seconds}, "up to 600 seconds") for seconds in (0, -1, 601, "11 min")),
+        ({"variations": 0}, "from 1 to 8"),
+        ({"start": "soon"}, "soon is not a time"),
+        ({"temperature": [1]}, "must be a number"),
+    ]:
+        with pytest.raises(AppError, match=message):
+            client.predict(**wrong, **request)
+
+
+def test_analyses_hands_sheets_and_an_amount_are_the_pipelines(client, analyze, dynamics):
+    piece = EXAMPLES / "amazing-grace.mid"
+    analysis, retimed = client.predict(handle_file(piece), api_name="/analyze")
+    assert analysis == analyze(piece)
+    assert Path(retimed).read_bytes() == midibert.write_analysis(piece, analysis)
+    answer, hands = client.predict(handle_file(piece), api_name="/hands")
+    assert {note["label"] for note in answer["notes"]} == {"left", "right"}
+    assert Path(hands).read_bytes() == midibert.split_hands(piece, answer["notes"])
+    musicxml, svg = client.predict(handle_file(piece), title="A & B", api_name="/sheet")
+    assert "A &amp; B" in Path(musicxml).read_text(encoding="utf-8")
+    assert Path(svg).read_bytes() == midibert.engrave(Path(musicxml).read_bytes())
+    assert client.predict(handle_file(piece), amount=0.5, api_name="/dynamics")[0]["notes"] == dynamics(
+        piece, amount=0.5
+    )
 
 
 def test_twenty_clients_at_once_each_get_their_answer(demo, melody, tmp_path):

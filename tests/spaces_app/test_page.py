@@ -1,194 +1,194 @@
-"""Chromium goes through every tab. A request to another host, or an error in the console, fails the test."""
+"""Chromium goes through the tabs that analyse a piece, and through what can go wrong on the way."""
 
-import json
 import re
-import shutil
 
 import pytest
-from demo import chromium
 from playwright.sync_api import expect
 from support import CASES, CLEAN, END, EXAMPLES, smf
+from visitor import (
+    ENERGY,
+    button,
+    choose,
+    current,
+    download,
+    needs_chromium,
+    open_piece,
+    open_tab,
+    picture,
+    settled,
+    upload,
+    visit,
+)
 
 import midibert
-from spaces_app.cards import display_name
+from spaces_app.wording import display_name
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
-expect.set_options(timeout=30_000)
+pytestmark = needs_chromium
+BAND, PIANO = EXAMPLES / "ode-to-joy.mid", EXAMPLES / "amazing-grace.mid"
 MARKUP = "<img src=x onerror=alert(1)>${alert(2)}{{x}}"
-# Keeps every buffer that the page starts to play.
-LISTEN = """window.played = []; const start = AudioBufferSourceNode.prototype.start;
-AudioBufferSourceNode.prototype.start = function (...when) { played.push(this.buffer); start.apply(this, when); };"""
-ENERGY = "at => played[at].getChannelData(0).reduce((sum, sample) => sum + sample * sample, 0)"
+TOO_LARGE = smf(bytes(2_100_000))
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as instance:
-        yield instance
+def use_the_shipped_melody_model(page):
+    with page.expect_request("**/queue/join*"):
+        choose(page, "Model", "melody")
+    expect(settled(page, "Melody").get_by_role("button", name="Backing track")).to_be_visible()
 
 
-@pytest.fixture
-def page(browser, demo):
-    page, faults = browser.new_page(), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request",
-        lambda request: request.url.startswith((demo.address, "blob:", "data:")) or faults.append(request.url),
-    )
-    page.add_init_script(LISTEN)
-    page.goto(demo.address)
-    expect(button(page, "All parts")).to_be_visible()
-    yield page
-    page.close()
-    assert not faults
-
-
-def button(page, name):
-    return page.get_by_role("button", name=re.compile(rf"^\W*{name}\W*$"))
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name).click()
-    return page.locator(f"#{name.lower()}-player")
-
-
-def upload(page, box, *files):
-    payloads = [{"name": name, "mimeType": "audio/midi", "buffer": data} for name, data in files]
-    page.locator(f"#{box} input[type=file]").set_input_files(payloads)
-
-
-def download(page, name):
-    with page.expect_download() as started:
-        button(page, name).click()
-    return started.value.path().read_bytes()
-
-
-def picture(roll):
-    return roll.locator(".roll").evaluate("canvas => canvas.toDataURL()")
-
-
-def test_the_melody_is_shown_played_soloed_and_downloaded(page, melody):
-    song, roll = EXAMPLES / "ode-to-joy.mid", page.locator("#melody-player")
-    assert download(page, "All parts") == midibert.split_parts(song, melody(song))
-    assert download(page, "Backing track") == midibert.split_parts(song, melody(song), without="melody")
+def test_the_melody_is_shown_played_soloed_and_downloaded(page, demo, melody, analyze):
+    assert download(page, "All parts") == midibert.split_parts(BAND, midibert.load(demo.model)(BAND))
+    use_the_shipped_melody_model(page)
+    roll, notes, analysis = settled(page, "Melody"), melody(BAND), analyze(BAND)
+    assert download(page, "All parts") == midibert.split_parts(BAND, notes)
+    assert download(page, "Backing track") == midibert.split_parts(BAND, notes, without="melody")
+    expect(roll.locator(".harmony")).to_contain_text(re.compile(f"{analysis['key']}.*{analysis['metre']}"))
+    assert {"2", "3", midibert.chord_symbol(analysis["chords"][0]["label"])} <= {*page.evaluate("[...drawn]")}
     whole = picture(roll)
     button(page, "Zoom in").click()
     assert picture(roll) != whole
 
     button(page, "Play").click()
-    expect(roll.locator(".time")).to_contain_text("0:01 /")
+    expect(roll.locator(".time")).not_to_contain_text("0:00 /")
     button(page, "Pause").click()
     count = page.evaluate("played.length")
     button(page, "Solo melody").click()
-    roll.locator(".roll").click(position={"x": 40, "y": 100})
+    roll.locator(".roll").press("End")
+    expect(roll.locator(".time")).to_have_text("0:40 / 0:40")
+    roll.locator(".roll").press("Home")
     expect(roll.locator(".time")).to_contain_text("0:00 /")
     button(page, "Play").click()
     page.wait_for_function(f"played.length > {count}")
+    button(page, "Pause").click()
     assert 0 < page.evaluate(ENERGY, count) < 0.8 * page.evaluate(ENERGY, 0)
     roll.locator(".map").click()
     expect(roll.locator(".time")).to_contain_text(re.compile(r"^0:2\d /"))
 
+    button(page, "Solo melody").click()
+    button(page, "Mute melody").focus()
+    for pressed in ("true", "false", "true"):
+        page.keyboard.press("Space")
+        expect(button(page, "Mute melody")).to_have_attribute("aria-pressed", pressed)
+    heard = midibert.list_notes(download(page, "What you hear"))
+    assert [note["pitch"] for note in heard] == [note["pitch"] for note in notes if note["label"] != "melody"]
+
     button(page, "Use the melody as the piece").click()
-    count = sum(note["label"] == "melody" for note in melody(song))
-    expect(page.locator("#current")).to_contain_text(f"Ode to Joy, melody{count} notes")
+    expect(current(page)).to_have_text("Ode to Joy, melody")
+    expect(page.locator(".about")).to_contain_text(f"{len(notes) - len(heard)} notes")
 
 
-def test_one_upload_serves_dynamics_classes_and_similarity(page, dynamics, classifier):
-    upload(page, "upload", ("mine.mid", CLEAN.read_bytes()))
-    expect(page.locator("#current")).to_contain_text("mine298 notes")
+def test_one_upload_serves_hands_sheet_dynamics_and_classes(page, analyze, dynamics, classifier):
+    open_piece(page, "mine", PIANO.read_bytes())
+    expect(open_tab(page, "Hands").locator(".name")).to_have_text(["right", "left"])
+    assert download(page, "A track for each hand") == midibert.split_hands(PIANO, midibert.load("hands")(PIANO))
+
+    open_tab(page, "Sheet")
+    page.wait_for_function("document.querySelector('img.sheet').naturalHeight > 200")
+    assert b">mine<" in download(page, "MusicXML")
+    assert download(page, "MIDI with bars and chords") == midibert.write_analysis(PIANO, analyze(PIANO))
+
     roll = open_tab(page, "Dynamics")
-    assert download(page, "With dynamics") == midibert.set_velocities(CLEAN, dynamics(CLEAN))
+    assert download(page, "With dynamics") == midibert.set_velocities(PIANO, dynamics(PIANO))
     after = picture(roll)
-    button(page, "Before").click()
+    button(page, "Before").press("Space")
+    expect(button(page, "Before")).to_be_focused()
     assert picture(roll) != after
+    with page.expect_request("**/queue/join*"):
+        page.locator("#amount input[type=number]").fill("50")
+    settled(page, "Dynamics")
+    assert download(page, "With dynamics") == midibert.set_velocities(PIANO, dynamics(PIANO, amount=0.5))
 
-    open_tab(page, "Classify")
-    expect(page.locator("#classes .score").first).to_contain_text(display_name(classifier(CLEAN)["genre"][0]["label"]))
-    button(page, "Ode to Joy").click()
-    expect(page.locator("#classes .score").first).to_contain_text("rock")
-    valence, arousal = midibert.valence_and_arousal(classifier(EXAMPLES / "ode-to-joy.mid")["emotion"])
-    expect(page.get_by_role("img", name=f"Valence {valence:.2f}, arousal {arousal:.2f}")).to_be_visible()
+    answers = open_tab(page, "Classify")
+    expect(answers.locator(".score").first).to_contain_text(display_name(classifier(PIANO)["genre"][0]["label"]))
     expect(page.get_by_role("img", name="over time")).to_be_visible()
-
-    open_tab(page, "Similar")
-    expect(page.locator("#ranking")).to_contain_text("The examples")
-    files = {"far.mid": CLEAN, "bad.mid": CASES / "cut-off.mid", "near.mid": EXAMPLES / "ode-to-joy.mid"}
-    upload(page, "others", *((name, path.read_bytes()) for name, path in files.items()))
-    expect(page.locator("#ranking .score")).to_contain_text(["near1.00", "far"])
-    expect(page.locator("#ranking")).to_contain_text("Left out bad.mid: the file is cut off")
-    button(page, "Open").last.click()
-    expect(page.locator("#current")).to_contain_text("far298 notes")
+    button(page, "Ode to Joy").click()
+    expect(answers.locator(".score").first).to_contain_text(display_name(classifier(BAND)["genre"][0]["label"]))
+    expect(answers.locator("details")).to_contain_text(re.compile("not for solo piano. It knows .*Einaudi"))
 
 
-def test_variations_are_written_rated_and_continued(page, demo, run):
-    upload(page, "upload", ("private name.mid", CLEAN.read_bytes()))
-    expect(page.locator("#current")).to_contain_text("private name")
-    roll = open_tab(page, "Generate")
-    page.get_by_label("Length").fill("4")
-    page.get_by_role("button", name="Sampling").click()
-    page.get_by_label("Seed").fill("7")
-    button(page, "Generate").click()
-    expect(roll.locator(".caption")).to_have_text("Seed 7")
-    first = download(page, "Download")
-    button(page, "Variation 2").click()
-    second = download(page, "Download")
-    assert first != second
+def test_files_to_compare_add_up_and_a_match_is_heard_beside_the_piece(page):
+    panel = open_tab(page, "Similar")
+    expect(panel).to_contain_text("The examples")
+    upload(page, "others", ("far.mid", CLEAN.read_bytes()), ("bad.mid", (CASES / "cut-off.mid").read_bytes()))
+    expect(panel).to_contain_text("bad.mid: the file is cut off")
+    upload(page, "others", ("huge.mid", TOO_LARGE), ("near.mid", BAND.read_bytes()))
+    expect(panel.locator(".score")).to_contain_text(["near1.00", "far"])
+    expect(panel).to_contain_text("huge.mid: the file is larger than 2 MB")
 
-    for level in ("low", "high"):
-        with page.expect_response("**/queue/join*"):
-            button(page, level).click()
-    button(page, "Continue from this").click()
-    expect(page.locator("#current")).to_contain_text(f"continued{len(midibert.read_notes(second))} notes")
-    expect(button(page, "Variation 1")).to_have_attribute("aria-pressed", "true")
-    assert len(midibert.read_notes(download(page, "Download"))) > len(midibert.read_notes(second))
-
-    ratings = demo.folder / "ratings.jsonl"
-    kept = json.loads(ratings.read_text().splitlines()[-1])
-    assert (kept["rating"], kept["variation"], kept["seed"], kept["settings"]["seconds"]) == ("high", 2, 7, 4)
-    assert "private" not in ratings.read_text()
-    assert "all, 1 rated: mean catchiness 3.000" in run("evaluate", "generator", "--ratings", ratings)[1][0]
+    button(page, "Listen far").click()
+    expect(panel.locator(".versions button")).to_have_text(["This piece", "far"])
+    page.wait_for_function("played.length > 0")
+    button(page, "Open far").click()
+    expect(current(page)).to_have_text("far")
+    expect(panel.locator(".score")).to_contain_text(["far1.00", "near"])
+    button(page, "Remove near").click()
+    expect(panel.locator(".score")).to_have_count(1)
 
 
-def test_notes_appear_as_they_are_written_and_stopping_keeps_them(page):
-    roll = open_tab(page, "Generate")
-    page.get_by_label("Compose from nothing").check()
-    page.get_by_label("Tempo").fill("quick")
-    button(page, "Generate").click()
-    expect(page.get_by_text("the tempo must be a number")).to_be_visible()
-    page.get_by_label("Tempo").fill("140")
-    page.get_by_label("Length").fill("10:00")
-    button(page, "Generate").click()
-    expect(roll.locator(".caption")).to_have_text("Writing…")
-    expect(roll.locator(".part").first).to_be_visible()
-    button(page, "Stop").click()
-    expect(roll.locator(".caption")).to_contain_text("Stopped")
-    notes = midibert.read_notes(download(page, "Download"))
-    assert 0 < notes.end.max() < 500
-    assert notes.tempo[0] == pytest.approx(140, abs=0.01)
+def test_an_old_result_cannot_be_used_and_a_cut_connection_loses_nothing(page):
+    roll, held = settled(page, "Melody"), []
+    page.route("**/component_server/", lambda route: route.abort())
+    button(page, "Play").click()
+    expect(roll.get_by_role("alert")).to_contain_text("There is no sound")
+    expect(button(page, "Play")).to_be_visible()
+    page.unroute("**/component_server/")
+    button(page, "Play").click()
+    page.wait_for_function("played.length > 0")
+
+    page.route("**/queue/join*", lambda route: held.append(route))
+    with page.expect_request("**/queue/join*"):
+        open_piece(page, "first", CLEAN.read_bytes())
+    expect(roll.get_by_role("status")).to_have_text("Working…")
+    expect(roll.locator(".result")).to_have_attribute("inert", "")
+    expect(roll.locator(".player")).to_have_attribute("data-state", "paused")
+    open_piece(page, "second", PIANO.read_bytes())
+    page.get_by_role("tab", name="Hands").click()
+    with page.expect_event("load"):  # Gradio reloads a page that has lost its connection.
+        held[0].abort()
+        page.unroute("**/queue/join*")
+    expect(current(page)).to_have_text("second")
+    settled(page, "Hands")
+    page.get_by_label("Piece", exact=True).select_option(label="first")
+    assert len(midibert.read_notes(download(page, "A track for each hand"))) == 298
+    page.faults[:] = [fault for fault in page.faults if not re.search("ERR_FAILED|Failed to fetch|Connection", fault)]
 
 
 def test_bad_uploads_are_explained_and_names_stay_text(page):
+    notice = page.locator(".pieces").get_by_role("alert")
     upload(page, "upload", (f"{MARKUP}.mid", b""))
-    expect(page.get_by_text("the file is empty")).to_be_visible()
-    upload(page, "upload", ("huge.mid", smf(bytes(2_100_000))))
-    expect(page.get_by_text("huge.mid is larger than 2 MB")).to_be_visible()
-    expect(page.locator("#current")).to_contain_text("Ode to Joy")
+    expect(notice).to_contain_text(f"{MARKUP}.mid: the file is empty")
+    upload(page, "upload", ("huge.mid", TOO_LARGE))
+    expect(notice).to_contain_text("huge.mid: the file is larger than 2 MB")
+    expect(current(page)).to_have_text("Ode to Joy")
     name = MARKUP.encode()
-    upload(page, "upload", (f"{MARKUP}.mid", smf(f"00 ff03{len(name):02x}{name.hex()} 00 903c64 60 803c00 {END}")))
-    expect(page.locator("#current")).to_contain_text("alert")
-    open_tab(page, "Classify")
-    expect(page.locator("#classes")).to_contain_text("No emotion")
+    one_note = smf(f"00 ff03{len(name):02x}{name.hex()} 00 903c64 60 803c00 {END}")
+    open_piece(page, MARKUP, one_note)
+    expect(notice).to_be_hidden()
+    expect(page.locator(".about")).to_contain_text("1 note,")
+    expect(open_tab(page, "Classify")).to_contain_text("No emotion")
+    page.get_by_role("tab", name="Sheet").click()
+    expect(page.locator("#sheet-player").get_by_role("alert")).to_contain_text("no clear pulse")
+    expect(button(page, "Play")).to_be_hidden()
+    panel = open_tab(page, "Similar")
+    upload(page, "others", (f'">{MARKUP}.mid', one_note))
+    expect(panel.locator(".score")).to_contain_text([MARKUP])
     assert not page.locator("img[src=x]").count()
 
+    page.locator("#upload input").focus()
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Tab")
+    expect(page.locator("#upload")).to_have_css("outline-style", "solid")
 
-def test_another_visitor_sees_nothing_of_it_and_a_phone_needs_no_sideways_scrolling(page, browser, demo):
-    upload(page, "upload", ("mine.mid", CLEAN.read_bytes()))
-    expect(page.locator("#current")).to_contain_text("mine")
-    other = browser.new_page(viewport={"width": 375, "height": 700}, color_scheme="dark")
-    other.goto(demo.address)
-    expect(button(other, "All parts")).to_be_visible()
-    assert "mine" not in other.locator("#current").inner_text()
-    assert other.evaluate("document.documentElement.scrollWidth") <= 375
-    other.close()
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 800), (375, 700)])
+def test_another_visitor_starts_afresh_with_the_legend_and_downloads_in_view(browser, demo, width, height):
+    page = visit(browser, demo.address, viewport={"width": width, "height": height}, color_scheme="dark")
+    expect(page.locator(".pieces option")).to_have_count(3)
+    use_the_shipped_melody_model(page)
+    page.evaluate("scrollTo(0, 0)")
+    for part in (".parts", ".actions"):
+        expect(page.locator(f"#melody-player {part}")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("tab", name="Generate")).to_be_in_viewport()
+    upload(page, "upload", (f"{'long ' * 40}take 2.mid", CLEAN.read_bytes()))
+    expect(current(page)).to_have_text(re.compile("^long .*….* take 2$"))
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.close()

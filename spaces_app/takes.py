@@ -1,0 +1,100 @@
+"""A run of the generator as a player shows it, and the ratings of its variations. `takes.js` keeps the takes."""
+
+import json
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+import midibert
+from midibert.files.listing import PROMPT, instrument_name
+from midibert.ratings import CATCHINESS, add_rating
+from modeling_midibert.generator.generation import DEFAULT_SECONDS
+
+from .calls import Request
+from .generation_run import GenerationRun
+from .player import Notes, View, offer, version
+
+_DONE = {"continue": ", continued", "accompany": ", accompanied"}
+_LEAD_IN = 3  # seconds of the prompt that are played first
+_MAX_RATING_LENGTH = 2000  # characters of JSON
+
+
+def prompt_notes(run: GenerationRun) -> Notes:
+    """Return the notes of the piece that will stay."""
+    until = run.settings.get("start", math.inf) if run.mode == "continue" else math.inf
+    notes = midibert.list_notes(run.piece.midi) if run.piece else []
+    return [note | {"label": PROMPT} for note in notes if note["start"] < until]
+
+
+def preview(run: GenerationRun, prompt: Notes, so_far: list[list[dict[str, Any]]]) -> View:
+    """Show the notes that have been written so far."""
+    versions = [
+        version(f"Variation {number}", [*prompt, *(note | {"label": instrument_name(note)} for note in notes)])
+        for number, notes in enumerate(so_far, start=1)
+    ]
+    start = _playback_start(so_far[0])
+    until = start + run.settings.get("seconds", DEFAULT_SECONDS)
+    return {"key": run.key, "writing": True, "versions": versions, "from": start, "until": until}
+
+
+def finished(run: GenerationRun) -> View:
+    """Show the variations, each with all that the browser needs to rate it or to go on from it."""
+    done = _DONE.get(run.mode, "")
+    name = run.piece.name.removesuffix(done) + done if run.piece else "Composition"
+    versions = [
+        version(
+            f"Variation {number}",
+            midibert.list_notes(variation["midi"], variation["notes"]),
+            variation["midi"],
+            files=[offer("Download", f"{name} {number}.mid")],
+            opens=offer("Use it as the piece", name),
+            onward=_onward(run, variation["notes"]),
+            rated=_rated(run, number),
+        )
+        for number, variation in enumerate(run.variations, start=1)
+    ]
+    return {
+        "key": run.key,
+        "name": name,
+        "versions": versions,
+        "from": _playback_start(run.variations[0]["notes"]),
+        "caption": f"{'Stopped. ' * run.stopped.is_set()}Seed {run.variations[0]['seed']}",
+        "ratings": list(CATCHINESS),
+    }
+
+
+def save_rating(path: Path, request: Request) -> None:
+    """Append a `rating` of the variation that `rated` describes."""
+    try:
+        if len(request["rated"]) > _MAX_RATING_LENGTH:
+            raise ValueError("the take's settings are too long to be saved with a rating")
+        add_rating(path, request["rating"], **json.loads(request["rated"]))
+    except OSError as error:
+        logging.getLogger(__name__).error("A rating could not be saved: %s", error)
+        raise ValueError("the rating was not saved: the server cannot write its ratings file") from None
+
+
+def _playback_start(new: Notes) -> float:
+    return max(new[0]["start"] - _LEAD_IN, 0) if new else 0
+
+
+def _onward(run: GenerationRun, new: Notes) -> dict[str, Any]:
+    """Return the values of the controls that go on from a variation. An unfinished accompaniment is taken up again."""
+    if run.mode != "accompany" or not run.piece or not new:
+        return {"mode": "continue", "start": ""}
+    reached = max(note["start"] for note in new)
+    cut_short = run.stopped.is_set() or "seconds" in run.settings
+    if not cut_short or reached >= midibert.read_notes(run.piece.midi).onset.max():
+        return {"mode": "continue", "start": "", "instruments": []}
+    return {"mode": "accompany", "start": f"{reached + 0.01:.2f}", "instruments": sorted({*map(instrument_name, new)})}
+
+
+def _rated(run: GenerationRun, number: int) -> str:
+    """Describe a variation for the ratings file. As text, a long seed keeps its digits in the browser."""
+    variation = run.variations[number - 1]
+    settings = {name: value for name, value in run.settings.items() if name not in ("seed", "accompany")}
+    if run.stopped.is_set() and (new := variation["notes"]):
+        settings |= {"seconds": round(max(note["end"] for note in new) - new[0]["start"], 1), "stopped": True}
+    about = {"run_id": run.key, "variation": number, "model": run.model, "seed": variation["seed"], "mode": run.mode}
+    return json.dumps(about | {"settings": settings})
