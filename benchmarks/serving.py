@@ -38,9 +38,9 @@ def _in_a_browser(song: Input, space: str) -> dict[str, float]:
         page.wait_for_selector("#melody-player .download")
         sounding = until(partial(page.click, "#melody-player .play"), "document.querySelector('[data-state=playing]')")
         page.get_by_role("tab", name="Generate").click()
-        page.get_by_label("Length").wait_for()
+        page.wait_for_selector("#generate-player .part")
         go = page.get_by_role("button", name="Generate", exact=True)
-        written = until(go.click, "document.querySelectorAll('#generate-player .part').length > 1")
+        written = until(go.click, "document.querySelector('#generate-player .play:disabled')")
         page.wait_for_selector("#generate-player .download")
     return {"From upload to roll and labels": shown, "From Play to sound": sounding, "To the first new notes": written}
 

@@ -1,6 +1,7 @@
 """The named endpoints, for `gradio_client`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path, PurePath
 from typing import Any
@@ -28,6 +29,13 @@ from .pieces import Piece
 from .tabs.sheet import lead_sheet
 
 Upload = Mapping[str, Any] | None
+
+
+@dataclass
+class _Notes:
+    """Is sent as a dictionary. Gradio would search a real one for files, note by note and several times over."""
+
+    notes: list[dict[str, Any]]
 
 
 def add_endpoints(models: Models) -> None:
@@ -94,7 +102,7 @@ def add_endpoints(models: Models) -> None:
 
     with gr.Column(visible=False):
         for endpoint in (melody, hands, dynamics):
-            _add_endpoint(endpoint, [gr.JSON(label="notes"), gr.File(label="midi")], ANALYSIS_QUEUE)
+            _add_endpoint(endpoint, [_notes_output(), gr.File(label="midi")], ANALYSIS_QUEUE)
         _add_endpoint(analyze, [gr.JSON(label="analysis"), gr.File(label="midi")], ANALYSIS_QUEUE)
         _add_endpoint(sheet, [gr.File(label="musicxml"), gr.File(label="svg")], ANALYSIS_QUEUE)
         _add_endpoint(classify, [gr.JSON(label="answer")], ANALYSIS_QUEUE)
@@ -120,6 +128,12 @@ def _add_endpoint(endpoint: Callable[..., Any], outputs: list[Component], queue:
     }
     inputs = [components[kind](label=name) for name, kind in endpoint.__annotations__.items() if name != "return"]
     gr.Button().click(answer, inputs, outputs, api_name=endpoint.__name__, preprocess=False, **queue)
+
+
+def _notes_output() -> gr.JSON:
+    output = gr.JSON(label="notes")
+    output.postprocess = lambda answer: answer and _Notes(**answer)
+    return output
 
 
 def _upload_box(label: str) -> gr.File:

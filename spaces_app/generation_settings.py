@@ -14,7 +14,7 @@ MAX_SECONDS, MAX_VARIATIONS = 600, 8
 def read_settings(given: Mapping[str, Any], piece: Piece | None) -> dict[str, Any]:
     """Return the pipeline's arguments, without those that were left empty."""
     stripped = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
-    settings = {
+    settings: dict[str, Any] = {
         name: _READERS[name](value) if name in _READERS else value
         for name, value in stripped.items()
         if value not in (None, "", [])

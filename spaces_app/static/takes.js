@@ -65,6 +65,7 @@ class TakesPanel extends Panel {
     this.run = null;
     this.choose(view.error ? saved.take : view.key);
     if (view.error) notify(this.notice, `That did not work: ${view.error}`);
+    this.root.scrollIntoView({ block: "nearest" });
   }
 
   failed() {

@@ -102,7 +102,8 @@ def test_one_upload_serves_hands_sheet_dynamics_and_classes(page, analyze, dynam
     expect(page.get_by_role("img", name="over time")).to_be_visible()
     button(page, "Ode to Joy").click()
     expect(answers.locator(".score").first).to_contain_text(display_name(classifier(BAND)["genre"][0]["label"]))
-    expect(answers.locator("details")).to_contain_text(re.compile("not for solo piano. It knows .*Einaudi"))
+    for task in classifier(BAND)["skipped"]:
+        expect(answers.locator("details")).to_contain_text(display_name(classifier.model.tasks[task].labels[0]))
 
 
 def test_files_to_compare_add_up_and_a_match_is_heard_beside_the_piece(page):
