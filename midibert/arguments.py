@@ -58,9 +58,16 @@ def _refuse(parser: ArgumentParser, message: str, when: Callable[[Namespace], ob
     parser.get_default("usage_errors")[message] = when
 
 
-def _add_files(parser: ArgumentParser) -> None:
+def _add_files(parser: ArgumentParser, csv: bool = False) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a MIDI file, or a folder of them")
-    parser.add_argument("--json", action="store_true", help="print one line of JSON per file")
+    _add_formats(parser, "print one line of JSON per file", csv)
+
+
+def _add_formats(parser: ArgumentParser, about_json: str, csv: bool) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help=about_json)
+    if csv:
+        add("--csv", action="store_true", help="print a table for a spreadsheet, with one row per file")
 
 
 def _add_output(parser: ArgumentParser, about: str = "the MIDI file to write, or a folder for several") -> None:
@@ -146,7 +153,7 @@ def _dynamics(parser: ArgumentParser) -> None:
 
 @_command("analyze", "find a piece's key, chords, beats and bars")
 def _analyze(parser: ArgumentParser) -> None:
-    _add_files(parser)
+    _add_files(parser, csv=True)
     _add_output(parser, "write them into this MIDI file, or a folder for several")
     _add_force(parser)
     _add_model(parser, "encoder")
@@ -174,7 +181,7 @@ def _sheet(parser: ArgumentParser) -> None:
 
 @_command("classify", "name a piece's genre, emotion, style, composer, rock artist or game genre")
 def _classify(parser: ArgumentParser) -> None:
-    _add_files(parser)
+    _add_files(parser, csv=True)
     add = parser.add_argument
     add("--task", action="append", help="answer this task, even if it does not apply; repeatable")
     add("--timeline", action="store_true", help="show how the answers change along the piece")
@@ -182,6 +189,11 @@ def _classify(parser: ArgumentParser) -> None:
     _add_plot(parser, "the timeline")
     _add_force(parser)
     _add_model(parser, "classifier")
+    _refuse(
+        parser,
+        "--timeline and --by-instrument do not fit in a row of --csv; use --json",
+        lambda args: args.csv and (args.timeline or args.by_instrument),
+    )
 
 
 @_command("similar", "find the closest pieces in a folder, or its duplicates")
@@ -191,7 +203,7 @@ def _similar(parser: ArgumentParser) -> None:
     add("--in", dest="library", action="append", default=[], metavar="FOLDER", help="where to search")
     add("--top", type=_positive, default=10, metavar="N", help="how many to list (default: 10)")
     add("--duplicates", action="store_true", help="group the copies and versions in the folder")
-    add("--json", action="store_true", help="print one line of JSON per file, or per group")
+    _add_formats(parser, "print one line of JSON per file, or per group", csv=True)
     _add_model(parser, "similarity")
     _refuse(
         parser,
@@ -200,15 +212,36 @@ def _similar(parser: ArgumentParser) -> None:
     )
 
 
-@_command("generate", "continue a piece, accompany a melody, or compose from nothing")
+@_command("embed", "give each piece one vector, for your own search or clustering")
+def _embed(parser: ArgumentParser) -> None:
+    _add_files(parser)
+    _add_output(parser, "the Parquet file to write, with one row per piece")
+    _add_force(parser)
+    _add_model(parser, "similarity")
+    _refuse(parser, "vectors need -o, --json or both", lambda args: not (args.output or args.json))
+
+
+@_command("generate", "continue a piece, add parts to it, write some of its bars again, or compose from nothing")
 def _generate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="PROMPT", help="a MIDI file, or a folder of them; without one it composes")
     _add_output(parser, "the MIDI file to write, or a folder; variations are numbered")
-    add("--seconds", type=_time, metavar="S", help="how much to write (default: 30, or under the whole melody)")
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--seconds", type=_time, metavar="S", help="how much to write (default: 30, or the whole accompaniment)")
+    length("--bars", type=_positive, metavar="N", help="how many bars to write")
+    length(
+        "--replace", metavar="BARS", help="write these bars again, such as 9-12; with --instruments, only those parts"
+    )
     add("--from", dest="start", type=_time, metavar="TIME", help="go on from here, such as 45 or 1:30, not the end")
-    add("--accompany", action="store_true", help="keep the prompt as a melody and write the other parts under it")
-    add("--genre", type=str.lower, help="nes (8-bit game music), rock, classical or pop-piano")
+    add("--accompany", action="store_true", help="add parts to a melody or a band; over chords alone, a melody")
+    add("--melody", action="store_true", default=None, help="write a melody: over the prompt, or alone")
+    add("--chords", metavar="CHORDS", help='one for each bar, such as "C Am F G7", or with bar lines: "C | Am F | G7"')
+    add("--key", help='such as Bb or "F# minor"')
+    add("--loop", action="store_true", help="write bars that lead back to their start (default: 8)")
+    add("--no-ending", dest="ending", action="store_false", help="leave the music open")
+    add("--novelty", type=_share, metavar="X", help="from 0, going on as before, to 1, new material")
+    add("--only-new", action="store_true", help="write the new notes alone, in place")
+    add("--genre", help="such as pop, rock, jazz, classical, pop-piano or nes (8-bit game music)")
     add("--instruments", action="append", metavar="NAMES", help="such as piano,bass,drums, or programs")
     add("--bpm", type=float, help="quarter notes a minute, without a prompt")
     add("--metre", "--meter", help="such as 3/4 or 6/8, without a prompt")
@@ -225,6 +258,11 @@ def _generate(parser: ArgumentParser) -> None:
         parser,
         "--bpm and --metre are for composing from nothing: a prompt has its own",
         lambda args: args.files and (args.bpm is not None or args.metre),
+    )
+    _refuse(
+        parser,
+        "--replace does not go with --from, --accompany or --loop",
+        lambda args: args.replace is not None and (args.start is not None or args.accompany or args.loop),
     )
 
 
@@ -256,7 +294,7 @@ def _evaluate(parser: ArgumentParser) -> None:
     add("name", metavar="NAME", help="a shipped name, a folder, a Hub id, or a baseline such as svm")
     add("--data", nargs="+", default=["data"], help="corpora, or a folder of them (default: data)")
     add("--split", choices=["test", "validation"], default="test", help="validation scores no test piece")
-    add("--task", action="append", help="measure only this task of a classifier; repeatable")
+    add("--task", action="append", help="measure only this task of a classifier or generator; repeatable")
     add("--ratings", metavar="FILE", help="sum up what the demo's listeners said of this generator")
     add("-o", "--output", metavar="DIR", help="write figures, tables and confusion matrices here")
     _add_force(parser, "replace earlier results; other files are never replaced")

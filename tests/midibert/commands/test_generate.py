@@ -6,12 +6,25 @@ import pytest
 import symusic
 from promises import broken_by_adding
 from songs import make_song
-from support import CASES, CLEAN, END, EXAMPLES, REPORTS, RESAVINGS, cases, events, open_mido, random_midi, rows, smf
+from support import (
+    CASES,
+    CLEAN,
+    END,
+    EXAMPLES,
+    REPORTS,
+    RESAVINGS,
+    cases,
+    events,
+    open_mido,
+    random_midi,
+    rows,
+    smf,
+    supported_share,
+)
 
 import midibert
 from modeling_midibert.generator.instrument_limits import pitch_range
 from tokenization import read_notes
-from training.scoring.music_statistics import supported_share
 
 BAND = EXAMPLES / "ode-to-joy.mid"
 
@@ -246,7 +259,7 @@ def test_a_list_of_prompts(generator):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--genre", "jazz"], "choose from nes, rock, classical, pop-piano"),
+        (["--genre", "polka"], "no genre 'polka'; choose from nes, "),
         (["--instruments", "pianno"], "try piano"),
         (["--metre", "4/5"], "such as 4/4"),
         (["--bpm", "nan"], "from 20 to 400"),
@@ -255,6 +268,16 @@ def test_a_list_of_prompts(generator):
         (["--variations", "999"], "1 to 64"),
         (["--seed", "-1"], "from 0 up"),
         (["--accompany"], "needs a piece"),
+        (["--replace", "2-3"], "needs a piece"),
+        ([CLEAN, "--replace", "12-9"], "such as 9-12"),
+        ([CLEAN, "--replace", "0-3"], "counted from 1"),
+        ([CLEAN, "--replace", "23-25"], "no bar 25: the piece has 24"),
+        ([CLEAN, "--replace", "1-2", "--chords", "C Am F G"], "fill 4 bars, not 2"),
+        ([CLEAN, CLEAN, "--chords", "C Zm"], "'Zm' is not a chord"),
+        (["--key", "D dorian"], "not a major or minor key"),
+        (["--chords", "I IV V"], "needs a key"),
+        (["--bars", "2001"], "1 to 2,000"),
+        (["--bars", "2000", "--bpm", "60"], "longer than 3,600 seconds"),
         ([CLEAN, "--from", "5:00"], "the notes run from 0.0 to 57.6"),
         ([CASES / "cut-off.mid"], "cut off"),
         (["--model", "melody"], "a model for melody, not generation"),
