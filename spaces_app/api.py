@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
+from inspect import signature
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -92,12 +93,22 @@ def add_endpoints(models: Models) -> None:
         top_p: float | None = None,
         top_k: int | None = None,
         model: str | None = None,
+        bars: int | None = None,
+        replace: str | None = None,
+        chords: str | None = None,
+        key: str | None = None,
+        melody: bool | None = None,
+        loop: bool = False,
+        ending: bool = True,
+        novelty: float | None = None,
+        only_new: bool = False,
     ) -> tuple[Any, list[str]]:
-        """Continue or accompany a piece, or compose one. Gives the seed and the notes, and each variation's file."""
+        """Continue a piece, add parts, write bars again, or compose. Gives the notes, and each variation's file."""
         given = {name: value for name, value in locals().items() if name not in ("file", "model", "models")}
         piece = _read(file) if file else None
         outputs = models.get(MidiGenerationPipeline, model)(piece and piece.midi, **read_settings(given, piece))
-        answer = {"seed": outputs[0]["seed"], "variations": [{"notes": variation["notes"]} for variation in outputs]}
+        answer = {name: outputs[0][name] for name in ("seed", "start", "end")}
+        answer["variations"] = [{"notes": variation["notes"]} for variation in outputs]
         return answer, [_save(variation["midi"], f"variation-{n}.mid") for n, variation in enumerate(outputs, start=1)]
 
     with gr.Column(visible=False):
@@ -122,11 +133,15 @@ def _add_endpoint(endpoint: Callable[..., Any], outputs: list[Component], queue:
     components: dict[Any, Callable[..., Any]] = {
         Upload: _upload_box,
         bool: gr.Checkbox,
+        bool | None: lambda label: gr.Checkbox(None, label=label),
         str | None: lambda label: gr.Textbox(None, label=label),
         float | None: gr.Number,
         int | None: lambda label: gr.Number(label=label, precision=0),
     }
     inputs = [components[kind](label=name) for name, kind in endpoint.__annotations__.items() if name != "return"]
+    for component, parameter in zip(inputs, signature(endpoint).parameters.values(), strict=True):
+        if parameter.default is True:  # A client takes its defaults from the components.
+            component.value = True
     gr.Button().click(answer, inputs, outputs, api_name=endpoint.__name__, preprocess=False, **queue)
 
 

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeVar, cast
 
 import gradio as gr
@@ -10,9 +11,11 @@ import torch
 from transformers import Pipeline
 
 import midibert
+from modeling_midibert import MidiAnalysisPipeline, MidiGenerationPipeline
 
 PipelineT = TypeVar("PipelineT", bound=Pipeline)
 _SHIPPED = ("melody", "encoder", "hands", "dynamics", "classifier", "similarity", "generator")
+_RECENT_ANALYSES = 8
 
 
 class Models:
@@ -28,6 +31,10 @@ class Models:
                 shown = name
             if offered.setdefault(shown, pipeline) is not pipeline:
                 raise ValueError(f"two models are named {shown}; rename the folder {name}")
+        # A piece's roll has asked for its analysis before a generator needs it for the bars.
+        self.analyze = lru_cache(_RECENT_ANALYSES)(self.get(MidiAnalysisPipeline))
+        for generator in self.offered(MidiGenerationPipeline).values():
+            generator.analyzer = self.analyze
 
     def offered(self, kind: type[PipelineT]) -> dict[str, PipelineT]:
         """Return the pipelines of a class by name."""

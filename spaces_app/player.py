@@ -6,7 +6,7 @@ from typing import Any
 
 import midibert
 from midibert.audio import render
-from modeling_midibert import MidiAnalysisPipeline
+from modeling_midibert import MidiGenerationPipeline
 from tokenization.editing.note_edits import regroup_notes
 
 from .calls import Request, server_function
@@ -59,10 +59,11 @@ def player_functions(models: Models) -> list[Callable[..., Any]]:
         return to_base64(regroup_notes(_played(request), [None if muted else 0 for muted in _muted(request)], [""]))
 
     def analysis(request: Request) -> dict[str, Any]:
-        """Return the keys, bars and chord symbols."""
-        found = models.get(MidiAnalysisPipeline)(Piece.from_bytes("", b64decode(request["midi"])).midi)
+        """Return the keys, the chord symbols, and the bar lines by which the generator counts."""
+        found = models.analyze(midi := Piece.from_bytes("", b64decode(request["midi"])).midi)
         chords = [chord | {"label": midibert.chord_symbol(chord["label"])} for chord in found["chords"]]
-        return {name: found[name] for name in ("key", "keys", "metre", "bpm", "downbeats")} | {"chords": chords}
+        bars = models.get(MidiGenerationPipeline).bar_lines(midi) if found["downbeats"] else []
+        return {name: found[name] for name in ("key", "keys", "metre", "bpm")} | {"chords": chords, "barLines": bars}
 
     return [server_function(function) for function in (sound, without_muted, analysis)]
 

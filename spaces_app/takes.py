@@ -3,28 +3,39 @@
 import json
 import logging
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import midibert
 from midibert.files.listing import PROMPT, instrument_name
 from midibert.ratings import CATCHINESS, add_rating
+from modeling_midibert import MidiGenerationPipeline
 from modeling_midibert.generator.generation import DEFAULT_SECONDS
+from modeling_midibert.pipelines.generation_options import GenerationOptions
 
 from .calls import Request
 from .generation_run import GenerationRun
 from .player import Notes, View, offer, version
 
-_DONE = {"continue": ", continued", "accompany": ", accompanied"}
+_DONE = {"continue": ", continued", "replace": ", rewritten", "accompany": ", accompanied"}
 _LEAD_IN = 3  # seconds of the prompt that are played first
 _MAX_RATING_LENGTH = 2000  # characters of JSON
 
 
-def prompt_notes(run: GenerationRun) -> Notes:
-    """Return the notes of the piece that will stay."""
-    until = run.settings.get("start", math.inf) if run.mode == "continue" else math.inf
-    notes = midibert.list_notes(run.piece.midi) if run.piece else []
-    return [note | {"label": PROMPT} for note in notes if note["start"] < until]
+def prompt_notes(run: GenerationRun, pipeline: MidiGenerationPipeline) -> Notes:
+    """Return the notes of the piece that will stay, near enough for a preview."""
+    if not run.piece:
+        return []
+    first, last, parts = run.settings.get("start", math.inf) if run.mode == "continue" else math.inf, math.inf, None
+    if bars := GenerationOptions(replace=run.settings.get("replace")).replaced_bars:
+        lines = pipeline.bar_lines(run.piece.midi)[bars[0] - 1 : bars[1] + 1] or [math.inf]
+        first, last, parts = lines[0], lines[-1], run.settings.get("instruments")
+    return [
+        note | {"label": PROMPT}
+        for note in midibert.list_notes(run.piece.midi)
+        if not first <= note["start"] < last or (parts and note["label"] not in parts)
+    ]
 
 
 def preview(run: GenerationRun, prompt: Notes, so_far: list[list[dict[str, Any]]]) -> View:
@@ -33,7 +44,7 @@ def preview(run: GenerationRun, prompt: Notes, so_far: list[list[dict[str, Any]]
         version(f"Variation {number}", [*prompt, *(note | {"label": instrument_name(note)} for note in notes)])
         for number, notes in enumerate(so_far, start=1)
     ]
-    start = _playback_start(so_far[0])
+    start = _playback_start(min(notes[0]["start"] for notes in so_far if notes))
     until = start + run.settings.get("seconds", DEFAULT_SECONDS)
     return {"key": run.key, "writing": True, "versions": versions, "from": start, "until": until}
 
@@ -49,16 +60,18 @@ def finished(run: GenerationRun) -> View:
             variation["midi"],
             files=[offer("Download", f"{name} {number}.mid")],
             opens=offer("Use it as the piece", name),
-            onward=_onward(run, variation["notes"]),
+            onward=_onward(run, variation),
             rated=_rated(run, number),
         )
         for number, variation in enumerate(run.variations, start=1)
     ]
+    start, end = run.variations[0]["start"], run.variations[0]["end"]
+    loops = run.settings.get("loop") and not run.stopped.is_set()
     return {
         "key": run.key,
         "name": name,
         "versions": versions,
-        "from": _playback_start(run.variations[0]["notes"]),
+        **({"from": start, "until": end, "loop": [start, end]} if loops else {"from": _playback_start(start)}),
         "caption": f"{'Stopped. ' * run.stopped.is_set()}Seed {run.variations[0]['seed']}",
         "ratings": list(CATCHINESS),
     }
@@ -75,19 +88,21 @@ def save_rating(path: Path, request: Request) -> None:
         raise ValueError("the rating was not saved: the server cannot write its ratings file") from None
 
 
-def _playback_start(new: Notes) -> float:
-    return max(new[0]["start"] - _LEAD_IN, 0) if new else 0
+def _playback_start(second: float) -> float:
+    return max(second - _LEAD_IN, 0)
 
 
-def _onward(run: GenerationRun, new: Notes) -> dict[str, Any]:
+def _onward(run: GenerationRun, variation: Mapping[str, Any]) -> dict[str, Any]:
     """Return the values of the controls that go on from a variation. An unfinished accompaniment is taken up again."""
-    if run.mode != "accompany" or not run.piece or not new:
-        return {"mode": "continue", "start": ""}
-    reached = max(note["start"] for note in new)
-    cut_short = run.stopped.is_set() or "seconds" in run.settings
-    if not cut_short or reached >= midibert.read_notes(run.piece.midi).onset.max():
-        return {"mode": "continue", "start": "", "instruments": []}
-    return {"mode": "accompany", "start": f"{reached + 0.01:.2f}", "instruments": sorted({*map(instrument_name, new)})}
+    from_the_end = {"mode": "continue", "start": ""}
+    if run.mode in ("continue", "compose"):
+        return from_the_end
+    if run.mode == "accompany" and run.piece and (new := variation["notes"]):
+        reached = max(note["start"] for note in new) + 0.01 if run.stopped.is_set() else variation["end"]
+        if reached < midibert.read_notes(run.piece.midi).onset.max():
+            start = math.floor(100 * reached) / 100
+            return {"mode": "accompany", "start": f"{start:g}", "instruments": sorted({*map(instrument_name, new)})}
+    return from_the_end | {"instruments": []}  # Those that were written are only some of the piece's.
 
 
 def _rated(run: GenerationRun, number: int) -> str:
@@ -95,6 +110,7 @@ def _rated(run: GenerationRun, number: int) -> str:
     variation = run.variations[number - 1]
     settings = {name: value for name, value in run.settings.items() if name not in ("seed", "accompany")}
     if run.stopped.is_set() and (new := variation["notes"]):
+        settings.pop("bars", None)
         settings |= {"seconds": round(max(note["end"] for note in new) - new[0]["start"], 1), "stopped": True}
     about = {"run_id": run.key, "variation": number, "model": run.model, "seed": variation["seed"], "mode": run.mode}
     return json.dumps(about | {"settings": settings})

@@ -1,9 +1,12 @@
 const TAIL = 0.5; // seconds that the roll goes on after the last note
 
 // The controls around a piano roll. A view has `versions`, and optionally the `chosen` one, a `caption`, the second to
-// play `from`, and colours `byVelocity`. While its `key` stays the same, so do the place, the zoom and the muted parts.
+// play `from`, the bounds of a `loop`, and colours `byVelocity`. While its `key` stays the same, so do the place, the
+// zoom and the muted parts.
 class Player {
   static analyses = new Map(); // promises, by file
+  selection = null; // the numbers of the first and the last marked bar
+  onSelect = null; // While this is set, dragging selects bars and does not scroll.
 
   // `actions` gives the buttons that follow a version's downloads.
   constructor(root, server, notice, actions) {
@@ -22,9 +25,10 @@ class Player {
     this.find(".play").onclick = () => this.toggle();
     this.find(".in").onclick = () => this.zoom(1 / 1.6);
     this.find(".out").onclick = () => this.zoom(1.6);
-    roll.onpointerdown = (event) => (this.drag = { x: event.clientX, left: this.left, moved: false });
+    roll.onpointerdown = (event) => (this.drag = { x: event.clientX, second: secondAt(event), left: this.left, moved: false });
     roll.onpointermove = (event) => {
       if (!event.buttons || !this.drag || !(this.drag.moved ||= Math.abs(event.clientX - this.drag.x) > 5)) return;
+      if (this.onSelect && this.analysis?.barLines.length) return this.select(this.drag.second, secondAt(event));
       this.scroll(this.drag.left - ((event.clientX - this.drag.x) / (roll.clientWidth - KEYS)) * this.span);
     };
     roll.onclick = (event) => this.drag?.moved || this.seek(secondAt(event));
@@ -58,7 +62,7 @@ class Player {
       this.left = this.now - span / 5;
     }
     if (view) this.choose(this.chosen);
-    if (view && before?.writing && !view.writing) this.seek(this.now);
+    if (view && before?.writing && !view.writing) this.seek(view.from ?? 0);
   }
 
   get ended() {
@@ -95,6 +99,7 @@ class Player {
     };
     this.map = paintMap(this.scene);
     if (this.sound.run) this.now = this.sound.now();
+    this.sound.loop = view.loop;
     this.sound.load(notes.midi, audible.every(Boolean) ? "" : notes.part.map((part) => +!audible[part]).join(""));
     this.audible = audible;
     this.drawControls();
@@ -164,6 +169,14 @@ class Player {
     }
   }
 
+  select(...seconds) {
+    const starts = this.analysis.barLines.slice(0, -1);
+    const bars = seconds.map((second) => Math.max(starts.findLastIndex((start) => start <= second), 0) + 1).sort((a, b) => a - b);
+    if (`${bars}` === `${this.selection}`) return;
+    this.onSelect((this.selection = bars));
+    this.draw();
+  }
+
   pause() {
     this.sound.stop();
     this.draw();
@@ -211,7 +224,7 @@ class Player {
       const left = this.now < this.left ? this.now : Math.max(this.left, this.now - 0.6 * this.span);
       this.left = Math.max(Math.min(left, this.scene.length - this.span), 0);
     }
-    const scene = { ...this.scene, left: this.left, span: this.span, now: this.now, playing, analysis: this.analysis };
+    const scene = { ...this.scene, left: this.left, span: this.span, now: this.now, playing, analysis: this.analysis, selection: this.selection };
     drawRoll(this.find(".roll"), scene);
     drawMap(this.find(".map"), scene, this.map);
     this.root.dataset.state = this.sound.waiting ? "waiting" : playing ? "playing" : "paused";

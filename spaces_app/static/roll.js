@@ -74,15 +74,17 @@ function drawRoll(canvas, scene) {
 }
 
 // Bar lines and chord symbols, or seconds for a piece that has no bars. Labels thin out where they would collide.
-function drawRuler(context, { left, span, analysis }, { x, shade, write, width, height }) {
+function drawRuler(context, { left, span, analysis, selection }, { x, shade, write, width, height }) {
   const shows = (second) => second > left - span && second < left + span;
-  const bars = analysis?.downbeats ?? [];
+  const bars = analysis?.barLines ?? [];
   if (bars.length > 1) {
     const barWidth = (x(bars.at(-1)) - x(bars[0])) / (bars.length - 1);
     const every = (pixels) => 2 ** Math.max(Math.ceil(Math.log2(pixels / barWidth)), 0);
+    const [from, to] = selection ? [selection[0] - 1, selection[1]].map((at) => x(bars[Math.min(at, bars.length - 1)])) : [0, 0];
+    Object.assign(context, { fillStyle: ORANGE, globalAlpha: 0.16 }).fillRect(from, 0, to - from, height);
     bars.forEach((second, at) => {
       if (shows(second) && at % every(10) === 0) shade(0.16, x(second), 3, 1, height);
-      if (shows(second) && at % every(32) === 0) write(at + 1, x(second) + 4, 13);
+      if (shows(second) && at % every(32) === 0 && at < bars.length - 1) write(at + 1, x(second) + 4, 13);
     });
   } else {
     const fewest = (span * 70) / width;

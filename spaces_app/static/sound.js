@@ -4,7 +4,7 @@ class Sound {
   static playing = null;
 
   constructor(server, failed) {
-    Object.assign(this, { server, failed, passage: SETTINGS.passageSeconds, run: null, buffers: new Map() });
+    Object.assign(this, { server, failed, passage: SETTINGS.passageSeconds, run: null, loop: null, buffers: new Map() });
   }
 
   // `muted` has a 0 or a 1 for each note.
@@ -43,12 +43,13 @@ class Sound {
       for (let index = Math.floor(from / this.passage), first = index; this.run === run; index++) {
         const buffer = await this.fetch(index);
         if (this.run !== run) return;
-        const late = run.origin === null || run.origin + index * this.passage < context.currentTime;
-        if (late) run.origin = context.currentTime + 0.05 - (run.from = Math.max(from, index * this.passage));
+        const due = Math.max(run.from, index * this.passage);
+        if (run.origin === null || run.origin + due < context.currentTime) run.origin = context.currentTime + 0.05 - (run.from = due);
         this.schedule(run, index, buffer);
         if (index === first && index > 0) this.schedule(run, index - 1, await this.fetch(index - 1));
-        while (this.run === run && this.now() < index * this.passage) await new Promise((go) => setTimeout(go, 100));
+        await this.until(run, index * this.passage);
         this.buffers.delete(index - 3);
+        if (this.loop && (index + 1) * this.passage >= this.loop[1]) index = (await this.wrap(run, ...this.loop)) - 1;
       }
     } catch (error) {
       this.buffers.clear();
@@ -56,6 +57,19 @@ class Sound {
       this.stop();
       this.failed(error);
     }
+  }
+
+  async until(run, second) {
+    while (this.run === run && Sound.context.currentTime - run.origin < second) await new Promise((go) => setTimeout(go, 50));
+  }
+
+  // Moves the clock back just before a loop ends, so that its next turn joins on with no gap. Gives that turn's passage.
+  async wrap(run, start, end) {
+    const index = Math.floor(start / this.passage);
+    await this.fetch(index);
+    await this.until(run, end - 0.2);
+    Object.assign(run, { origin: run.origin + end - start, from: start });
+    return index;
   }
 
   schedule(run, index, buffer) {

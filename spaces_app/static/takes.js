@@ -1,6 +1,8 @@
 // The Generate tab: the piece, or one of `saved.takes`, or the take that is being written.
 class TakesPanel extends Panel {
   run = null; // the request that is being written: its `key` once it has begun, and whether it is `stopped`
+  rewriting = false;
+  selection = null;
   lastRating = Promise.resolve();
 
   constructor(...parts) {
@@ -32,8 +34,24 @@ class TakesPanel extends Panel {
   choose(key) {
     const take = saved.takes.find((other) => other.key === key);
     saved.take = take?.key ?? null;
-    this.show(take ?? this.pieceView ?? {});
+    this.show(take ?? { ...this.pieceView, caption: this.rewriting ? "Drag across the roll to select bars." : "" });
     this.drawTools();
+  }
+
+  // Bars are selected on the piece, which is what gets rewritten, and never on a take.
+  show(view) {
+    const selects = this.rewriting && !view.key;
+    this.player.selection = selects ? this.selection : null;
+    this.player.onSelect = selects ? (bars) => this.fill({ replace: [...new Set(bars)].join("-") }) : null;
+    super.show(view);
+  }
+
+  // Follows the mode and the field of bars.
+  setBars(rewriting, text) {
+    const numbers = (text?.match(/[1-9]\d*/g) ?? []).map(Number);
+    const changed = rewriting || this.rewriting;
+    Object.assign(this, { rewriting, selection: numbers.length ? [numbers[0], numbers.at(-1)] : null });
+    if (changed && !this.run && this.pieceView) this.choose(rewriting ? null : saved.take);
   }
 
   write() {

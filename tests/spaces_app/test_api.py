@@ -62,12 +62,31 @@ def test_generate_reads_typed_numbers_and_states_its_own_limits(client):
     assert typed == client.predict(start=10, seconds=2, seed=3, top_p=0.9, **request)[0]
     for wrong, message in [
         *(({"seconds": seconds}, "up to 600 seconds") for seconds in (0, -1, 601, "11 min")),
+        ({"bars": 301}, "from 1 to 300 bars"),
+        ({"chords": "C " * 301}, "from 1 to 300 bars"),
         ({"variations": 0}, "from 1 to 8"),
         ({"start": "soon"}, "soon is not a time"),
         ({"temperature": [1]}, "must be a number"),
     ]:
         with pytest.raises(AppError, match=message):
             client.predict(**wrong, **request)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bars": 2},
+        {"bars": 2, "ending": False},
+        {"bars": 1, "loop": True},
+        {"replace": "3-4", "only_new": True},
+        {"accompany": True, "bars": 2, "instruments": "bass"},
+    ],
+)
+def test_generate_takes_the_pipelines_options(client, generator, options):
+    answer, [file] = client.predict(handle_file(CLEAN), seed=1, api_name="/generate", **options)
+    [expected] = generator(CLEAN, seed=1, **options)
+    assert (answer["start"], answer["end"]) == (expected["start"], expected["end"])
+    assert Path(file).read_bytes() == expected["midi"]
 
 
 def test_analyses_hands_sheets_and_an_amount_are_the_pipelines(client, analyze, dynamics):

@@ -4,10 +4,11 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from support import CLEAN, END, smf
-from visitor import button, current, download, needs_chromium, open_piece, open_tab, settled
+from support import CLEAN, END, EXAMPLES, smf
+from visitor import button, choose, current, download, needs_chromium, open_piece, open_tab, settled
 
 import midibert
+from spaces_app.wording import display_name
 
 pytestmark = needs_chromium
 # Nine minutes of quarter notes, so that an accompaniment can be stopped on any machine.
@@ -107,7 +108,7 @@ def test_a_stopped_accompaniment_goes_on_where_it_stopped(page):
     open_piece(page, "tune", LONG_TUNE)
     roll = open_tab(page, "Generate")
     page.get_by_label("Length").fill("2")
-    page.get_by_label("Accompany").check()
+    page.get_by_label("Add a part").check()
     expect(page.get_by_label("Length")).to_have_value("")
     button(page, "Generate").click()
     stop_once_it_writes(page, roll)
@@ -125,3 +126,54 @@ def test_a_stopped_accompaniment_goes_on_where_it_stopped(page):
     wait_for_take(page, 3)
     notes = midibert.read_notes(download(page, "Download"))
     assert reached < notes.onset[notes.track > begun.track.max()].min() < reached + 10
+
+
+def test_bars_that_are_selected_on_the_roll_are_rewritten(page, generator):
+    song, roll = EXAMPLES / "ode-to-joy.mid", open_tab(page, "Generate")
+    page.get_by_label("Rewrite bars").check()
+    button(page, "Generate").click()
+    expect(roll.get_by_role("alert")).to_contain_text("select the bars")
+    expect(roll.locator(".harmony")).not_to_be_empty()
+    lines, box = generator.bar_lines(song), roll.locator(".roll").bounding_box()
+    to_pixels = "([second, width]) => KEYS + (second / panels.generate.player.span) * (width - KEYS)"
+    for bar, press in ((4, page.mouse.down), (3, page.mouse.up)):
+        page.mouse.move(box["x"] + page.evaluate(to_pixels, [lines[bar - 1] + 1, box["width"]]), box["y"] + 80)
+        press()
+    expect(page.get_by_label("Bars", exact=True)).to_have_value("3-4")
+    button(page, "Generate").click()
+    wait_for_take(page, 1)
+
+    def outside(notes):
+        return [note for note in notes if not lines[2] - 0.05 <= note["start"] < lines[4] - 0.05]
+
+    old, new = midibert.list_notes(song), midibert.list_notes(download(page, "Download"))
+    assert new != old
+    assert [(n["start"], n["pitch"]) for n in outside(new)] == [(n["start"], n["pitch"]) for n in outside(old)]
+
+
+def test_a_loop_is_composed_as_asked_and_plays_round(page, generator):
+    roll, config, asked = open_tab(page, "Generate"), generator.model.config, {}
+    page.get_by_label("Compose from nothing").check()
+    page.get_by_label("Tempo").fill("240")
+    page.get_by_label("Length").fill("2 bars")
+    choose(page, "Ending", "loop")
+    choose(page, "Genre", display_name(config.genres[-1]))
+    page.get_by_role("button", name="More settings").click()
+    choose(page, "Metre", "4/4")
+    page.get_by_label("Seed").fill("1")
+    if config.extended_inputs:
+        asked = {"chords": "Am E7", "key": "A minor", "novelty": 0.7}
+        page.get_by_label("Chords").fill("Am E7")
+        choose(page, "Key", "A minor")
+        choose(page, "Novelty", "mostly new")
+    else:
+        expect(page.get_by_label("Chords")).to_be_hidden()
+    button(page, "Generate").click()
+    wait_for_take(page, 1)
+    expected = generator(
+        bars=2, loop=True, bpm=240, metre="4/4", genre=config.genres[-1], seed=1, variations=3, **asked
+    )
+    assert download(page, "Download") == expected[0]["midi"]
+    button(page, "Play").click()
+    page.wait_for_function("played.length >= 3")
+    expect(roll.locator(".player")).to_have_attribute("data-state", "playing")
