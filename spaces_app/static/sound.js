@@ -3,8 +3,8 @@ class Sound {
   static context = null;
   static playing = null;
 
-  constructor(server, passage, failed) {
-    Object.assign(this, { server, passage, failed, run: null, buffers: new Map() });
+  constructor(server, failed) {
+    Object.assign(this, { server, failed, passage: SETTINGS.passageSeconds, run: null, loop: null, buffers: new Map() });
   }
 
   // `muted` has a 0 or a 1 for each note.
@@ -43,18 +43,33 @@ class Sound {
       for (let index = Math.floor(from / this.passage), first = index; this.run === run; index++) {
         const buffer = await this.fetch(index);
         if (this.run !== run) return;
-        const late = run.origin === null || run.origin + index * this.passage < context.currentTime;
-        if (late) run.origin = context.currentTime + 0.05 - (run.from = Math.max(from, index * this.passage));
+        const due = Math.max(run.from, index * this.passage);
+        if (run.origin === null || run.origin + due < context.currentTime) run.origin = context.currentTime + 0.05 - (run.from = due);
         this.schedule(run, index, buffer);
         if (index === first && index > 0) this.schedule(run, index - 1, await this.fetch(index - 1));
-        while (this.run === run && this.now() < index * this.passage) await new Promise((go) => setTimeout(go, 100));
+        await this.until(run, index * this.passage);
         this.buffers.delete(index - 3);
+        if (this.loop && (index + 1) * this.passage >= this.loop[1]) index = (await this.wrap(run, ...this.loop)) - 1;
       }
-    } catch {
-      if (this.run === run) this.stop();
+    } catch (error) {
       this.buffers.clear();
-      this.failed();
+      if (this.run !== run) return;
+      this.stop();
+      this.failed(error);
     }
+  }
+
+  async until(run, second) {
+    while (this.run === run && Sound.context.currentTime - run.origin < second) await new Promise((go) => setTimeout(go, 50));
+  }
+
+  // Moves the clock back just before a loop ends, so that its next turn joins on with no gap. Gives that turn's passage.
+  async wrap(run, start, end) {
+    const index = Math.floor(start / this.passage);
+    await this.fetch(index);
+    await this.until(run, end - 0.2);
+    Object.assign(run, { origin: run.origin + end - start, from: start });
+    return index;
   }
 
   schedule(run, index, buffer) {
@@ -71,15 +86,8 @@ class Sound {
   fetch(passage) {
     if (!this.buffers.has(passage)) {
       const decode = (text) => text && Sound.context.decodeAudioData(bytesOf(text).buffer);
-      this.buffers.set(passage, this.server.sound({ midi: this.midi, muted: this.muted, passage }).then(decode));
+      this.buffers.set(passage, ask(this.server.sound, { midi: this.midi, muted: this.muted, passage }).then(decode));
     }
     return this.buffers.get(passage);
   }
-}
-
-function bytesOf(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return bytes;
 }
