@@ -175,6 +175,7 @@ class MidiBertConfig(BaseConfig):
     score_window: int = 256
     part_window: int = 64
     conv_kernel: int = 7
+    hidden_dropout: float = 0.0
     ensemble_dropout: float = 0.1
     embedded_fields: list[str] = field(default_factory=lambda: ["pitch", "instrument"])
     traits: list[str] = field(default_factory=lambda: list(DERIVED_FIELDS))

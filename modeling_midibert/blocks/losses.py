@@ -52,12 +52,12 @@ def token_loss(logits: Tensor, labels: Tensor) -> Tensor:
     right, whose probabilities then add up (partial-label learning).
     """
     mask = label_mask(labels)
-    log_probabilities, labels = logits[mask].log_softmax(-1), labels[mask]
-    if labels.ndim == 1:
-        log_likelihood = log_probabilities.gather(1, labels[:, None].long())
-    else:
-        log_likelihood = log_probabilities.masked_fill(labels <= 0, -torch.inf).logsumexp(-1)
-    return -log_likelihood.sum() / max(len(labels), 1)
+    if labels.ndim == 2:
+        total = F.cross_entropy(logits.flatten(0, 1), labels.long().where(mask, NO_LABEL).flatten(), reduction="sum")
+    else:  # A note with no label accepts all, and so has no loss.
+        wrong = (labels <= 0) & mask[..., None]
+        total = -logits.log_softmax(-1).masked_fill(wrong, -torch.inf).logsumexp(-1).where(mask, 0).sum()
+    return total / mask.sum().clamp(min=1)
 
 
 def correlation_loss(logits: Tensor, labels: Tensor) -> Tensor:

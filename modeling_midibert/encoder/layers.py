@@ -37,7 +37,7 @@ class NoteLayer(GradientCheckpointingLayer):
         self.window, self.shift = window, shifted * window // 2
         self.conv_norm = nn.LayerNorm(width)
         self.conv = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width, bias=False)
-        self.block = Block(config)
+        self.block = Block(config, config.hidden_dropout)
 
     def forward(self, hidden: Tensor, view: View, phases: Tensor) -> Tensor:
         """Update `hidden`, (batch, notes, width)."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from tokenization.notes import DRUMS, Ints, find_chords
+from tokenization.notes import DRUMS, Ints, end_at_next_onset, find_chords
 
 from ..beats import put_on_grid, quantise
 from ..data import augment
@@ -25,16 +25,16 @@ def arrange_piano(song: LabelledSong, lead_programs: Ints, rng: Generator) -> La
         song = _harmonise(song, rng)
     notes, beats = song.notes, song.beats
     style = rng.random()
-    if style < 0.12:
+    if style < 0.1:
         notes = augment.perform(augment.legato(notes, rng.uniform(0, 0.3)), rng)
     elif beats is None:
         notes = augment.hide_bars(notes)
-    elif style < 0.24:
+    elif style < 0.2:
         notes = augment.engrave(notes, beats, rng)
-    elif style < 0.54:
+    elif style < 0.42:
         notes, kept = quantise(notes, beats)
         song, notes = song[kept], notes[kept]
-    elif style < 0.66:
+    elif style < 0.5:
         notes = put_on_grid(notes, beats)
     if rng.random() < 0.06:
         programs = np.array([*rng.choice(lead_programs, 2), rng.choice(CHORD_PROGRAMS)])
@@ -54,8 +54,10 @@ def arrange_band(song: LabelledSong, lead_programs: Ints, rng: Generator, drum_s
     song = song[
         (song.label == MELODY) | (stays[notes.track] & ((notes.instrument != DRUMS) | (rng.random() < drum_share)))
     ]
-    if rng.random() < 0.25:
+    if (reduction := rng.random()) < 0.2:
         return _reduce_to_piano(song, rng)
+    if reduction < 0.25:
+        return _reduce_to_chip(song, rng)
 
     notes = song.notes
     programs = np.arange(DRUMS + 1)
@@ -122,6 +124,21 @@ def _top_line(song: LabelledSong) -> LabelledSong:
     first, top = find_chords(notes.onset[tune], notes.pitch[tune])
     label[tune[notes.pitch[tune] < top.repeat(np.diff(first, append=len(tune)))]] = ACCOMPANIMENT
     return replace(song, label=label)
+
+
+def _reduce_to_chip(song: LabelledSong, rng: Generator) -> LabelledSong:
+    """Deal the tune, the lowest track and one other to the three voices of a game console, one note at a time."""
+    notes, voice = song.notes, np.where(song.label == MELODY, 0, -1)
+    if (backing := (song.label != MELODY) & (notes.instrument < 112)).any():
+        voice[backing & (notes.track == rng.choice(notes.track[backing]))] = 1
+        voice[backing & (notes.track == notes.track[backing][notes.pitch[backing].argmin()])] = 2
+    programs = np.array([*rng.permutation([80, 81]), 38])
+    notes = augment.transpose(replace(notes, instrument=programs[voice], track=voice), 12 * rng.integers(2))
+    rows = np.flatnonzero(voice >= 0)[np.argsort(-notes.pitch[voice >= 0], kind="stable")]
+    rows = rows[np.unique((notes.onset[rows] * 20).round() * 3 + voice[rows], return_index=True)[1]]
+    song = replace(song, notes=augment.stretch(augment.flatten(notes, 80), rng.uniform(0.65, 1)))[rows]
+    end = end_at_next_onset(song.notes.track, song.notes.onset, song.notes.end)
+    return replace(song, notes=replace(song.notes, end=end))
 
 
 def _reduce_to_piano(song: LabelledSong, rng: Generator) -> LabelledSong:

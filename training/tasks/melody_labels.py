@@ -45,11 +45,12 @@ class LabelledSong:
         """Whether it has several instruments."""
         return bool(np.ptp(self.notes.instrument))
 
-    def with_unlabelled(self, more: Notes) -> Self:
-        """Add notes that are not the piece's."""
+    def with_unlabelled(self, more: Notes, rows: Ints | None = None) -> Self:
+        """Add notes that are not the piece's. With `rows`, each shares the harmony and the beat of that note."""
         columns = {name: np.concatenate([column, getattr(more, name)]) for name, column in vars(self.notes).items()}
-        label, rows = np.append(self.label, [NO_LABEL] * len(more)), np.append(self.rows, [-1] * len(more))
-        return replace(self, notes=Notes(**columns), label=label.astype(np.int64), rows=rows.astype(np.int64))
+        label = np.append(self.label, np.full(len(more), NO_LABEL))
+        rows = np.append(self.rows, np.full(len(more), -1) if rows is None else self.rows[rows])
+        return replace(self, notes=Notes(**columns), label=label, rows=rows)
 
     def on_one_track(self) -> Self:
         """Return the song as users bring it: merged into one track, with one velocity."""

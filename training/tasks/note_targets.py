@@ -1,4 +1,4 @@
-"""What the corpora say of each note's hand, chord, key and place in the bar. -100 stands for unknown."""
+"""What the corpora say of each note's hand, velocity, chord, key and place in the bar. -100 stands for unknown."""
 
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,7 @@ from modeling_midibert.analysis.analysis_labels import (
     MODES,
     QUALITIES,
 )
+from modeling_midibert.pipelines.pipeline_dynamics import VELOCITY_STEP
 from tokenization.midi.bar_lines import beats_of_metre
 from tokenization.notes import DRUMS, Floats, Ints, Notes
 from tokenization.schemes.note_scheme import follows_bars
@@ -24,6 +25,8 @@ from tokenization.vocabulary import NO_LABEL
 from ..data.corpora import Piece
 
 _STAFF_NAMES = {"lower": "left", "piano left": "left", "upper": "right", "piano right": "right"}
+_FEWEST_LEVELS, _FEWEST_CHIP_LEVELS = 12, 3  # An instrument with fewer different velocities was typed in, not played.
+_CHIP_VOLUME, _CHIP_STEP, _BAND_LEVEL = 15, 5, 80  # a sound chip's highest volume, and the velocities to one of them
 _EARLY = 0.03  # seconds by which a note may come before its chord or key
 _ON_BEAT_SECONDS, _ON_BEAT_SHARE = 0.05, 0.15  # A note this near to a beat is on it.
 _TEMPO_REACH = 1.5  # seconds to each side, over which a change of tempo is measured
@@ -62,7 +65,29 @@ class Spans:
 def hand_targets(piece: Piece) -> Ints:
     """Return the index in `HANDS` of each note's staff."""
     hands = [_STAFF_NAMES.get(name.casefold()) for name in piece.track_names]
+    if piece.row.get("kind") == "score" and len(hands) == 2:  # ASAP's staves have no names.
+        hands = ["right", "left"]
     return np.array([HANDS.index(hand) if hand else NO_LABEL for hand in hands])[piece.notes.track]
+
+
+def is_played(notes: Notes) -> NDArray[np.bool_]:
+    """Tell for each note whether its instrument has real dynamics."""
+    levels = np.bincount(np.unique(notes.instrument * 128 + notes.velocity) // 128)
+    return levels[notes.instrument] >= (_FEWEST_LEVELS if notes.velocity.max() > _CHIP_VOLUME else _FEWEST_CHIP_LEVELS)
+
+
+def within_instruments(values: Ints, notes: Notes) -> Floats:
+    """Subtract each instrument's mean. The dynamics pipeline keeps those, and predicts only the rest."""
+    return values - (np.bincount(notes.instrument, values) / np.bincount(notes.instrument).clip(1))[notes.instrument]
+
+
+def velocity_targets(piece: Piece) -> Ints:
+    """Return the index in `VELOCITY_LABELS` of each played note. A band's instruments are brought to one level."""
+    notes, velocity = piece.notes, piece.notes.velocity
+    if (is_chip := velocity.max() <= _CHIP_VOLUME) or np.ptp(notes.instrument):
+        spread = within_instruments(velocity, notes) * (_CHIP_STEP if is_chip else 1)
+        velocity = (_BAND_LEVEL + spread).clip(1, 127).astype(np.int64)
+    return np.where(is_played(notes) & (piece.row.get("kind") != "score"), velocity // VELOCITY_STEP, NO_LABEL)
 
 
 def harmony_targets(piece: Piece) -> dict[str, Ints]:
