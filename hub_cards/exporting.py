@@ -24,6 +24,9 @@ def save_model(
     weights = {name: weight.to(dtype) for name, weight in model.state_dict().items()}
     with staging(folder) as staged, no_progress_bars():
         model.save_pretrained(staged, state_dict=weights)
+        # A class that only adds to training is saved as the one that it extends.
+        known = [cls.__name__ for cls in AUTO_MODELS[type(model.config)].values() if isinstance(model, cls)]
+        _add_settings(staged / "config.json", architectures=known[-1:])
         tokenizer.save_pretrained(staged)
         shutil.copymode(staged / "config.json", staged / "model.safetensors")  # safetensors writes for its owner alone
 
