@@ -12,7 +12,7 @@ from tokenization.vocabulary import FIRST_VALUE
 from ..configuration_midibert import DERIVED_FIELDS, DerivedField, MidiBertConfig
 from .context_features import CONTEXT_FEATURES, context_features
 from .features import BINS, NEIGHBOUR_FEATURES, PIECE_FEATURES
-from .views import NoteValues
+from .views import NoteValues, constant
 
 _FAMILY = 8  # General MIDI groups its programs in eights.
 
@@ -55,7 +55,7 @@ class MidiBertEmbeddings(nn.Module):
     def forward(self, ids: Tensor, notes: NoteValues, neighbour_bins: Tensor, piece_features: Tensor) -> Tensor:
         """Return (batch, notes, width)."""
         rows = torch.cat([ids[..., self.columns], notes.instrument[..., None] // _FAMILY, neighbour_bins], -1)
-        hidden = self.table(rows + torch.tensor(self.offsets, device=rows.device))
+        hidden = self.table(rows + constant(tuple(self.offsets), rows.device))
         for derived, column, table in zip(self.derived, self.derived_columns, self.trait_tables, strict=True):
             hidden = hidden + table(derive_ids(ids[..., column], derived))
         if self.context is not None:

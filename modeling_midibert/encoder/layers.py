@@ -7,7 +7,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from ..blocks.attention import WindowAttention, rope_phases
 from ..blocks.block import Block
 from ..configuration_midibert import MidiBertConfig
-from .views import MAX_SEGMENTS, PADDING_SEGMENT, PartPooling, View
+from .views import MAX_SEGMENTS, PADDING_SEGMENT, PartPooling, View, constant
 
 _CPU_CHUNK = 1024  # notes at once, to stay in the processor's cache
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 16, 12_000  # centiseconds
@@ -20,7 +20,7 @@ def note_rope_phases(view: View, head_size: int) -> Tensor:
     count = head_size // 2 - len(pitch_periods)
     ratio = _LONGEST_PERIOD / _SHORTEST_PERIOD
     time_periods = [round(_SHORTEST_PERIOD * ratio ** (index / (count - 1))) for index in range(count)]
-    periods = torch.tensor([*time_periods, *pitch_periods], device=view.onset.device)
+    periods = constant((*time_periods, *pitch_periods), view.onset.device)
     return rope_phases(torch.stack([view.onset] * count + [view.pitch] * len(pitch_periods), -1), periods)
 
 

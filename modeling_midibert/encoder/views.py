@@ -1,6 +1,7 @@
 """The notes behind a batch of ids, and the orders and groups in which the encoder's layers read them."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import torch
@@ -14,6 +15,12 @@ from ..configuration_midibert import MidiBertConfig
 MAX_PARTS = DRUMS + 1
 PADDING_SEGMENT = -1
 MAX_SEGMENTS = 256  # more than any view has
+
+
+@cache
+def constant(values: tuple[int, ...], device: torch.device) -> Tensor:
+    """Return integers on a device. They are copied once, since each copy waits for a GPU."""
+    return torch.tensor(values, device=device)
 
 
 @dataclass(frozen=True)
@@ -38,11 +45,12 @@ class NoteValues:
         """
         value = dict(zip(config.field_names, (ids - FIRST_VALUE).clamp(min=0).unbind(-1), strict=True))
         known = dict(zip(config.field_names, (ids != UNKNOWN).unbind(-1), strict=True))
-        for name in ("pitch", "duration", "velocity"):
-            if not known[name].all():
+        imputed = ("pitch", "duration", "velocity")
+        for name, complete in zip(imputed, torch.stack([known[name].all() for name in imputed]).tolist(), strict=True):
+            if not complete:
                 value[name] = _impute(value[name], known[name] & note_mask, value["instrument"])
         steps = (value["wait"] * config.steps_per_second + value["gap"]).cumsum(1)
-        durations = torch.tensor(config.duration_steps, device=ids.device)
+        durations = constant(tuple(config.duration_steps), ids.device)
         return cls(
             note_mask,
             onset=(steps - steps[:, :1]) * 100 // config.steps_per_second,
