@@ -22,7 +22,7 @@ from transformers.utils.logging import set_tqdm_hook
 from modeling_midibert import AUTO_MODELS, PIPELINES, MidiBertGeneratorConfig
 from tokenization import MidiBertTokenizer
 
-from .single_head import HEAD, single_head_model
+from .shared_weights import HEAD, assemble_model
 
 SHIPPED = Path(__file__).parent
 MODEL_FILES = ("config.json", "model.safetensors", "tokenizer_config.json")
@@ -41,7 +41,7 @@ def find_model(name: Name) -> Path:
     """Return a folder that holds the model. A shipped name wins over a folder of that name: write `./melody`."""
     if name in shipped_models():
         folder = SHIPPED / name
-        folder = Path(single_head_model(folder).name) if (folder / HEAD).exists() else folder
+        folder = Path(assemble_model(folder).name) if (folder / HEAD).exists() else folder
     elif Path(name).is_dir():
         folder = Path(name)
     else:

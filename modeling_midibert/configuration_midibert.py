@@ -159,6 +159,7 @@ class MidiBertConfig(BaseConfig):
         traits: Which of `DERIVED_FIELDS` have a table too.
         context_features: Whether chroma and a tempogram around each note are inputs.
         pooled_depths: The depths whose states a piece head pools, beside the last.
+        classifier_hidden_size: The hidden size of a single-task token classifier's MLP, or 0 for a linear head.
         correlation_weight: For note labels that lie on a scale, how much the loss asks that each piece's
             expected labels correlate with its true ones, whatever its overall level.
         embedding_size: The width of the encoder's `pooler_output`, one vector for a piece, or 0 for none.
@@ -181,6 +182,7 @@ class MidiBertConfig(BaseConfig):
     traits: list[str] = field(default_factory=lambda: list(DERIVED_FIELDS))
     context_features: bool = False
     pooled_depths: list[int] = field(default_factory=lambda: [4, 8])
+    classifier_hidden_size: int = 0
     correlation_weight: float = 0.0
     embedding_size: int = 0
     tasks: list[dict[str, Any]] = field(default_factory=list)

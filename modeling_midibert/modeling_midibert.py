@@ -30,7 +30,7 @@ from .encoder.features import neighbour_features, piece_features
 from .encoder.layers import EnsembleLayer, NoteLayer, note_rope_phases
 from .encoder.views import NoteValues, PartPooling, View
 from .heads.masked_lm_head import MaskedLMHead
-from .heads.note_heads import NoteHeads, multitask_loss
+from .heads.note_heads import NoteHeads, mlp_head, multitask_loss
 from .heads.passages import FIXED, PASSAGE, passage_features
 from .heads.piece_head import PassagePool, PieceHead, PieceHeads, Pooler
 from .pipelines.pipeline_registry import PIPELINES  # noqa: F401  (`save_pretrained` keeps only imported files)
@@ -268,7 +268,11 @@ class MidiBertForTokenClassification(MidiBertPreTrainedModel):
         super().__init__(config)
         self.midibert = MidiBertModel(config)
         self.tasks, width = config.token_tasks(), config.hidden_size
-        self.classifier = NoteHeads(width, self.tasks) if self.tasks else nn.Linear(width, len(config.label_names()))
+        self.classifier = (
+            NoteHeads(width, self.tasks)
+            if self.tasks
+            else mlp_head(width, config.classifier_hidden_size, len(config.label_names()))
+        )
         self.post_init()
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Train a model for a task by a recipe: `accelerate launch training/finetune.py --recipe dynamics`."""
+"""Train a model for a task by a recipe: `accelerate launch training/finetune.py --recipe encoder`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from training.script_errors import exit_on_error
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the script."""
-    parser = script_parser("Train a MidiBERT model for a task.", recipe="melody")
+    parser = script_parser("Train a MidiBERT model for a task.", recipe="multitask")
     args = parser.parse_args(argv)
     with exit_on_error(parser):
         recipe = read_recipe(args.recipe, args.set, args.start)

@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = script_parser(
         "Pre-train a trunk on masked notes, or with `--recipe generator` a generator.", recipe="pretrain"
     )
-    parser.add_argument("--size", type=int, metavar="WIDTH", help="from 96, as shipped, to 768, which is BERT-base")
+    parser.add_argument("--size", type=int, metavar="WIDTH", help="from 96, the default, to 768, which is BERT-base")
     parser.add_argument("--stream", action="store_true", help="read the corpora as they are needed, and store nothing")
     args = parser.parse_args(argv)
     trial = not args.data and not Path("data").is_dir() and _EXAMPLES.is_dir()

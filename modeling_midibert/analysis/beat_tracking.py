@@ -22,7 +22,7 @@ from .viterbi import Scores, pool, viterbi
 BEAT_TASKS = ("beat_phase", "beat_period", "beat_number", "metre")
 _TEMPO_FRAME, _TEMPO_STEP_COST, _TEMPO_JUMP_COST = 1.0, 1.0, 12.0  # seconds; nats for a step of 6%, and at most
 _TOGETHER, _LEAST_PROBABILITY, _PREDECESSORS = 0.035, 0.02, 32
-_BEAT_BONUS, _TIMING_COST, _SILENT_BEAT_COST, _RESTART_COST = 1.5, 25.0, 0.5, 12.0
+_BEAT_BONUS, _TIMING_COST, _SILENT_BEAT_COST, _RESTART_COST = 1.5, 12.0, 0.5, 12.0
 _LONGEST_SILENCE = 32  # beats that are counted through
 _FEWEST_BEATS, _LEAST_CLARITY = 6, 0.42
 _TOLERANCE, _LEAST_AGREEMENT = 0.07, 0.6  # seconds; the share of downbeats on which a file and the music agree

@@ -25,7 +25,7 @@ _CHORD, _BASS, _DEGREE = zip(
     strict=True,
 )
 _BASS_WEIGHT, _CHANGE_WEIGHT, _CHORD_COST = 0.6, 1.0, 1.5
-_KEY_FRAME, _KEY_COST = 1.0, 6.0  # seconds; nats
+_KEY_FRAME, _KEY_COST = 1.0, 14.0  # seconds; nats
 _LEAST_KEY_PROBABILITY, _FEWEST_PITCH_CLASSES = 0.2, 3  # for a key to be clear
 _LONGEST_REST = 4.0  # seconds of silence, after which there is no chord
 _BLOCK = 1024  # frames whose states are scored at once

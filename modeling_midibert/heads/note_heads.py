@@ -20,7 +20,7 @@ class PitchClassHead(nn.Module):
 
     def __init__(self, width: int, task: NoteTask) -> None:
         super().__init__()
-        self.mlp = _mlp(width, task.hidden_size, 2 * len(task.labels))
+        self.mlp = mlp_head(width, task.hidden_size, 2 * len(task.labels))
 
     def forward(self, hidden: Tensor, pitch: Tensor) -> Tensor:
         """Return (batch, notes, labels)."""
@@ -39,7 +39,7 @@ class NoteHeads(nn.Module):
             {
                 name: PitchClassHead(width, task)
                 if task.pitch_classes
-                else _mlp(width, task.hidden_size, len(task.labels))
+                else mlp_head(width, task.hidden_size, len(task.labels))
                 for name, task in tasks.items()
             }
         )
@@ -71,7 +71,8 @@ def multitask_loss(tasks: Mapping[str, NoteTask], logits: Tensor, labels: Tensor
     return total / label_mask(labels).sum().clamp(min=1)
 
 
-def _mlp(width: int, hidden_size: int, labels: int) -> nn.Module:
+def mlp_head(width: int, hidden_size: int, labels: int) -> nn.Module:
+    """Return an MLP with one hidden layer or, if its size is 0, a linear head."""
     if not hidden_size:
         return nn.Linear(width, labels)
     return nn.Sequential(nn.Linear(width, hidden_size), nn.ReLU(), nn.Linear(hidden_size, labels))

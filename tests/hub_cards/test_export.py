@@ -12,7 +12,7 @@ from support import CLEAN, ROOT
 from transformers import pipeline
 
 import midibert
-from hub_cards import shipped_models
+from hub_cards import find_model, shipped_models
 from hub_cards.loading import load_model
 from hub_cards.manifest import MANIFEST
 from tokenization import MidiBertTokenizer
@@ -93,7 +93,7 @@ def test_export_replaces_an_earlier_model_only_when_forced(with_manifest, tmp_pa
     midibert.export("melody", tmp_path, force=True)
     assert (tmp_path / "mine.py").read_text() == "mine"
     assert not (tmp_path / "generation_config.json").exists()
-    assert (tmp_path / "model.safetensors").read_bytes() == (SHIPPED / "melody" / "model.safetensors").read_bytes()
+    assert (tmp_path / "model.safetensors").read_bytes() == (find_model("melody") / "model.safetensors").read_bytes()
 
 
 def test_loading_a_folder_runs_none_of_its_code(melody, tmp_path):

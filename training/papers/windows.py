@@ -20,7 +20,7 @@ from ..data.metadata import SPLITS
 from ..data.sources import Sources, require_source
 from ..data.splitting import FOLDS
 from ..engine.recipe import read_recipe
-from ..tasks.dynamics import marking
+from ..tasks.markings import marking
 from ..tasks.melody_labels import pop909_parts
 
 NOTE_LABELS = {"parts": PARTS, "velocity": MARKING_LABELS}

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from hub_cards.results import Measurement
-from tokenization.notes import Floats, Ints, Notes
 from tokenization.schemes.note_scheme import encode_notes
 from tokenization.vocabulary import FIELD_VALUES, NO_LABEL
 
@@ -16,9 +15,10 @@ from ..data import augment
 from ..data.corpora import Corpus
 from ..data.sources import Sources
 from ..metrics import mean_by_group
-from ..tasks.dynamics import MARKINGS, is_played, marking, marking_probabilities
+from ..tasks.markings import MARKINGS, marking, marking_probabilities
 from ..tasks.masking import cloze_counts, mask_notes
 from ..tasks.melody_labels import MELODY, LabelledSong, label_song, read_lakh, read_pop909
+from ..tasks.note_targets import is_played, within_instruments
 from ..tasks.track_labels import label_notes
 from .baselines import skyline
 from .predictions import Predictions, score_dynamics
@@ -97,10 +97,10 @@ def score_velocities(pipeline: Any, sources: Sources, split: str) -> Iterator[Me
         flat, groups = [augment.flatten(notes, _FLAT_VELOCITY) for notes in solo], [piece.group for piece in pieces]
         distributions = [pipeline.probabilities(notes) for notes in flat]
         predicted = [
-            _within_instruments(pipeline.choose(*pair), pair[0]) for pair in zip(flat, distributions, strict=True)
+            within_instruments(pipeline.choose(*pair), pair[0]) for pair in zip(flat, distributions, strict=True)
         ]
-        played = [_within_instruments(notes.velocity, notes) for notes in solo]
-        by_pitch = score_dynamics("", [_within_instruments(notes.pitch, notes) for notes in solo], played, groups)
+        played = [within_instruments(notes.velocity, notes) for notes in solo]
+        by_pitch = score_dynamics("", [within_instruments(notes.pitch, notes) for notes in solo], played, groups)
         beside = {"pitch alone": by_pitch.metrics["correlation"]["value"]}
         yield score_dynamics(f"{name} {split}", predicted, played, groups, beside=beside)
         if name != "pop909":
@@ -119,11 +119,6 @@ def score_velocities(pipeline: Any, sources: Sources, split: str) -> Iterator[Me
         if as_written.truth:
             measure = f"POP909 {split}, six classes, sixteenths on the beats"
             yield as_written.score("velocity", "paper", measure, beside=_PUBLISHED["velocity"])
-
-
-def _within_instruments(values: Ints, notes: Notes) -> Floats:
-    """Subtract each instrument's mean. The pipeline keeps those, so only what varies around them is its work."""
-    return values - (np.bincount(notes.instrument, values) / np.bincount(notes.instrument).clip(1))[notes.instrument]
 
 
 def score_cloze(model: Any, sources: Sources, split: str) -> Iterator[Measurement]:

@@ -9,13 +9,12 @@ from numpy.random import Generator
 
 from modeling_midibert.modeling_midibert import MidiBertForTokenClassification
 from modeling_midibert.pipelines.pipeline_dynamics import (
-    MARKING_EDGES,
     VELOCITY_LABELS,
     VELOCITY_STEP,
     MidiDynamicsPipeline,
     decode_velocities,
 )
-from tokenization.notes import Floats, Ints, Notes
+from tokenization.notes import Notes
 from tokenization.vocabulary import NO_LABEL, UNKNOWN
 
 from ..beats import put_on_grid, quantise
@@ -25,10 +24,8 @@ from ..data.mixing import Mixture, choose_shares
 from ..data.sources import Sources
 from ..task import MetricSums, Task
 from .masking import VELOCITY
+from .note_targets import is_played
 
-MARKINGS = ("pp", "p", "mp", "mf", "f", "ff")  # Chou et al.'s six classes
-_LOWEST = np.array(MARKING_EDGES[:-1])  # the lowest velocity of each
-_FEWEST_LEVELS = 12  # A part with fewer different velocities was typed in, not played.
 _TRIES = 50
 
 
@@ -84,19 +81,3 @@ class DynamicsTask(Task):
         pipeline = MidiDynamicsPipeline(model, self.tokenizer, device=model.device)
         predicted = decode_velocities(pipeline.probabilities(augment.flatten(augment.merge_parts(notes), 80)))
         return {name: (np.corrcoef(predicted, notes.velocity)[0, 1], 1)}
-
-
-def is_played(notes: Notes) -> np.ndarray:
-    """Tell for each note whether its instrument has real dynamics."""
-    levels = np.bincount(np.unique(notes.instrument * 128 + notes.velocity) // 128)
-    return levels[notes.instrument] >= _FEWEST_LEVELS
-
-
-def marking(velocity: Ints) -> Ints:
-    """Return the index in `MARKINGS` of each velocity."""
-    return _LOWEST.searchsorted(velocity, side="right") - 1
-
-
-def marking_probabilities(probabilities: Floats) -> Floats:
-    """Sum the probabilities of `VELOCITY_LABELS` by marking."""
-    return np.add.reduceat(probabilities, _LOWEST // VELOCITY_STEP, axis=1)

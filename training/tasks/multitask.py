@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from modeling_midibert.configuration_midibert import multitask_labels
 from tokenization.notes import Floats, Ints, Notes
-from tokenization.pedal import hold
 from tokenization.vocabulary import NO_LABEL, UNKNOWN
 
 from ..data import augment
@@ -58,13 +57,13 @@ class MultiTask(Task):
     def __init__(
         self,
         sources: Sources,
-        shares: Mapping[str, float],
+        shares: Mapping[str, float] | None = None,
         notes: int = 768,
         unmeasured: Sequence[str] = (),
         masked_share: float = 0.2,
         validation_pieces: int = 24,
     ) -> None:
-        chosen = choose_shares({name: sources[name] for name in sources if name in shares}, shares)
+        chosen = choose_shares(sources, shares or {})
         self.size, self.names, self.unmeasured, self.masked_share = notes, list(chosen), unmeasured, masked_share
         self.mixture = Mixture(sources, chosen, _favour_known_leads)
         self.files = [open_dataset(sources[name])["train"].select_columns("midi") for name in chosen]
@@ -135,7 +134,7 @@ class MultiTask(Task):
             self.annotations[place] = _Annotation(_piece_notes_targets(piece), pedal)
         annotation = self.annotations[place]
         if annotation.pedal.size and rng.random() < _PEDAL_SHARE:
-            piece = replace(piece, notes=hold(piece.notes, *annotation.pedal))
+            piece = replace(piece, notes=augment.hold_pedal(piece.notes, *annotation.pedal))
         return self.names[which], piece, annotation.targets
 
     def _places(self, name: str, piece: Piece) -> MetricalPlaces | None:

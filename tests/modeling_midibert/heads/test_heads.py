@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from songs import MOODS, make_song
-from support import CASES, CLEAN, EXAMPLES, ROOT
+from support import CASES, CLEAN, EXAMPLES
 from transformers import (
     AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
@@ -12,10 +12,11 @@ from transformers import (
     TrainingArguments,
 )
 
+from hub_cards import find_model
 from modeling_midibert.encoder.views import NoteValues
 from modeling_midibert.heads.harmony import find_harmony
 
-TRUNK = ROOT / "hub_cards" / "trunk"
+TRUNK = find_model("trunk")
 PIECES = [CLEAN, CASES / "one-note.mid", EXAMPLES / "ode-to-joy.mid", CASES / "days-of-silence.mid"]
 
 

@@ -73,7 +73,7 @@ def test_a_pickup_at_tick_0_gets_the_bars_of_its_clean_twin(analyze, name):
     assert beat_f_measure(np.array(clean["downbeats"]), np.array(shifted["downbeats"]) + late - early) > 0.9
 
 
-@pytest.mark.parametrize("quarters", [0.5, 1, 1.5])
+@pytest.mark.parametrize("quarters", [0.5, 1, 1.5, 2, 2.5, 3])
 def test_misplaced_bar_lines_move_and_keep_the_files_tempo(analyze, quarters):
     score = symusic.Score(EXAMPLES / "ode-to-joy.mid")
     clean = analyze(score.dumps_midi())

@@ -5,9 +5,10 @@ import symusic
 import torch
 import transformers
 from sklearn.metrics import f1_score
-from support import CASES, CLEAN, END, EXAMPLES, RESAVINGS, ROOT, cases, random_midi, smf
+from support import CASES, CLEAN, END, EXAMPLES, RESAVINGS, cases, random_midi, smf
 
 import midibert
+from hub_cards import find_model
 from tokenization import Notes
 
 
@@ -87,7 +88,7 @@ def test_lists_of_any_source(melody, batch_size):
 
 
 def test_transformers_knows_the_task(melody):
-    pipeline = transformers.pipeline("midi-melody", model=str(ROOT / "hub_cards" / "melody"), device="cpu")
+    pipeline = transformers.pipeline("midi-melody", model=str(find_model("melody")), device="cpu")
     assert pipeline(CLEAN) == melody(CLEAN)
 
 

@@ -146,15 +146,12 @@ def test_mixed_precision_follows_full_precision(classes, task, tmp_path):
     )
 
 
-def test_sizes_run_from_the_shipped_trunk_to_bert_base():
+def test_sizes_run_from_the_default_to_bert_base():
     def build(width):
         with torch.device("meta"):
             return start_model(MidiBertForMaskedLM, (), resize(read_recipe("pretrain"), width))
 
-    assert (
-        build(96).num_parameters()
-        == AutoModelForMaskedLM.from_pretrained(ROOT / "hub_cards" / "trunk").num_parameters()
-    )
+    assert build(96).num_parameters() == start_model(MidiBertForMaskedLM, (), read_recipe("pretrain")).num_parameters()
     base = build(768)
     assert (len(base.midibert.layers), base.config.num_attention_heads, base.config.intermediate_size) == (12, 12, 3072)
     assert 85e6 < base.num_parameters() < 115e6

@@ -11,7 +11,8 @@ from tokenization.vocabulary import FIRST_VALUE
 from training.data.sources import name_sources
 from training.finetune import main
 from training.scoring.analysis_scores import chord_accuracy, key_accuracy
-from training.tasks.multitask import NOTE_TASKS, MultiTask
+from training.tasks.joint_model import COLUMNS
+from training.tasks.multitask import MultiTask
 from training.tasks.note_targets import Spans
 
 
@@ -35,30 +36,30 @@ def data(tmp_path_factory):
 
 
 def test_targets_follow_their_notes_through_every_augmentation(data):
-    task = MultiTask(name_sources([str(data)]), {"dcml": 1})
-    edges, errors = np.cumsum([len(head.labels) for head in NOTE_TASKS])[:-1], []
+    task = MultiTask(name_sources([str(data)]), masked_share=0)
+    errors = []
     for index in range(80):
         example = task.example(index, np.random.default_rng(index))
-        labels = dict(zip((head.name for head in NOTE_TASKS), np.split(example["labels"], edges, 1), strict=True))
-        pitch, _, _, _, wait, gap = example["input_ids"][:, :6].T - FIRST_VALUE
-        onset, known = np.cumsum(100 * wait + gap) / 100, labels["chord"].any(1)
-        quality, root = np.divmod(labels["chord"][known].argmax(1), 12)
+        labels = dict(zip(COLUMNS, example["labels"].T, strict=True))
+        pitch, _, _, _, wait, gap = example["input_ids"][:, :6].T.astype(int) - FIRST_VALUE
+        onset, known = np.cumsum(100 * wait + gap) / 100, labels["chord"] >= 0
+        quality, root = np.divmod(labels["chord"][known], 12)
         tones = [[0, *tones.values()] for tones in QUALITIES.values()]
         assert np.mean([(p - r) % 12 in tones[q] for p, r, q in zip(pitch[known], root, quality, strict=True)]) > 0.7
-        [key] = set(labels["key"][known].argmax(1))
+        [key] = set(labels["key"][known])
         assert key >= 12
         assert set((root - key) % 12) <= {0, 3, 7, 10}  # Am, C, E and G in A minor
-        assert not labels["velocity"].any()
-        beats = onset[labels["beat_phase"][:, 0] == 1]
+        assert (labels["velocity"] < 0).all()
+        beats = onset[labels["beat_phase"] == 0]
         if len(gaps := np.diff(beats)[np.diff(beats) > 0.2]) > 8:
-            period = np.median(BEAT_PERIODS[labels["beat_period"][known].argmax(1)])
+            period = np.median(BEAT_PERIODS[labels["beat_period"][known]])
             errors.append(abs(np.log(np.median(gaps) / period)))
     assert np.quantile(errors, 0.9) < 0.08
 
 
 def test_the_recipe_trains_a_model_that_is_measured_beside_baselines(data, run, tmp_path):
     settings = ["--set=train.steps=2", "--set=train.batch_size=2"]
-    main(["--recipe=encoder", "--start=encoder", f"--data={data}", f"--output={tmp_path / 'run'}", *settings])
+    main([f"--data={data}", f"--output={tmp_path / 'run'}", *settings])
     assert json.loads((tmp_path / "run" / "log.jsonl").read_text())["dcml/chord"] > 0.8
     status, [*_, chord, key], _ = run("evaluate", tmp_path / "run" / "model", "--data", data)
     assert status == 0

@@ -16,10 +16,11 @@ from training.data.sources import name_sources
 from training.engine.recipe import RECIPES, read_recipe
 from training.finetune import main
 from training.scoring.baselines import skyline
-from training.tasks.dynamics import DynamicsTask, marking, marking_probabilities
+from training.tasks.joint_model import COLUMNS
+from training.tasks.markings import marking, marking_probabilities
 from training.tasks.masking import VELOCITY, corrupt
-from training.tasks.melody import MelodyTask
 from training.tasks.melody_labels import ACCOMPANIMENT, COUNTERMELODY, MELODY, read_lakh, read_pop909
+from training.tasks.multitask import MultiTask
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def data(tmp_path_factory):
             (folder / corpus / split).mkdir(parents=True)
             score.shift_pitch(shift).dump_midi(folder / corpus / split / f"{split}.mid")
             np.savetxt(folder / corpus / split / "beat_audio.txt", [(0.7 * n, n % 3 + 1) for n in range(1, 54)])
-            table.append(f"{split}/{split}.mid,{split},{split},{flute}.0")
+            table.append(f"{split}/{split}.mid,{split},{split}," + f"{flute}.0" * (corpus == "lakh"))
         (folder / corpus / "metadata.csv").write_text("\r\n".join(table), encoding="utf-8-sig")
     return folder
 
@@ -54,8 +55,8 @@ def test_the_script_teaches_the_trunk_a_task(data, tmp_path):
     ]
     main([f"--data={data}", f"--output={tmp_path}", "--start=trunk", *settings])
     record = json.loads((tmp_path / "log.jsonl").read_text())
-    assert min(record["pop909"], record["lakh"]) > 0.7
-    assert len(midibert.load(tmp_path / "model")(CLEAN)) == 298
+    assert min(record["pop909/melody"], record["lakh/melody"]) > 0.7
+    assert len(midibert.load(tmp_path / "model", task="midi-melody")(CLEAN)) == 298
     assert {weight.dtype for weight in torch.load(tmp_path / "checkpoint.pt")["model"].values()} == {torch.float32}
     with pytest.raises(SystemExit):  # Another start must not go on from this checkpoint.
         main([f"--data={data}", f"--output={tmp_path}", "--start=melody", *settings])
@@ -76,13 +77,25 @@ def test_evaluating_writes_figures_tables_and_pictures(data, run, tmp_path):
     assert run("evaluate", "trunk", "--data", data)[1][0].startswith("cloze, grouped protocol, pitch")
 
 
-def test_dynamics_examples_hide_what_they_ask(data):
-    task = DynamicsTask(name_sources([str(data / "pop909")]), notes=100)
-    played = set(read_notes(data / "pop909" / "train" / "train.mid").velocity // 4)
+def test_velocities_are_targets_only_where_they_are_hidden(data):
+    task = MultiTask(name_sources([str(data / "pop909")]), notes=100, masked_share=0)
+    played, asked = set(read_notes(data / "pop909" / "train" / "train.mid").velocity // 4), 0
     for index in range(60):
         example = task.example(index, np.random.default_rng(index))
-        assert (example["input_ids"][:, VELOCITY] == UNKNOWN).all()
-        assert set(example["labels"]) <= played
+        if targets := set(example["labels"][:, COLUMNS.index("velocity")]) - {-100}:
+            assert np.ptp(example["input_ids"][:, VELOCITY]) == 0
+            assert targets <= played
+            asked += 1
+    assert asked > 20
+
+
+def test_the_pedal_holds_a_note_until_it_lifts_or_the_key_is_struck_again():
+    onset, end, pitch = np.array([[0, 0, 0, 2, 5], [0.5, 1.5, 1.5, 2.5, 6], [60, 62, 64, 64, 65]])
+    notes = Notes.in_free_time(onset, end, pitch.astype(int), np.full(5, 80), np.zeros(5, int))
+    assert augment.hold_pedal(notes, np.array([1.0]), np.array([4.0])).end.tolist() == [0.5, 4, 2, 4, 6]
+
+
+def test_markings():
     assert marking(np.array([1, 31, 32, 63, 64, 95, 96, 127])).tolist() == [0, 0, 1, 2, 3, 4, 5, 5]
     assert marking_probabilities(np.eye(32)).argmax(1).tolist() == marking(np.arange(0, 128, 4)).tolist()
 
@@ -107,13 +120,13 @@ def test_writing_down_finds_the_pulse():
 
 
 def test_examples_are_valid_tokens_whose_labels_follow_their_notes(data, tokenizer):
-    task = MelodyTask(name_sources([str(data)]), notes=200)
+    task = MultiTask(name_sources([str(data)]), notes=200, masked_share=0)
     lead = 0
     for index in range(400):
         example = task.example(index, np.random.default_rng(index))
-        ids, tune = example["input_ids"], example["labels"][:, MELODY] == 1
+        ids, tune = example["input_ids"], example["labels"][:, COLUMNS.index("part")] == MELODY
         assert 0 < len(ids) == len(example["labels"]) <= 200
-        assert (ids[:, :6] >= FIRST_VALUE).all()
+        assert (np.delete(ids[:, :6], VELOCITY, 1) >= FIRST_VALUE).all()
         assert (ids < tokenizer.layout["field_sizes"]).all()
         assert len(set(ids[tune, 1])) <= 1
         lead += tune.any() and (tune.all() or ids[tune, 0].mean() > ids[~tune, 0].mean())
