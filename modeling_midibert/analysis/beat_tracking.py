@@ -27,6 +27,8 @@ _LONGEST_SILENCE = 32  # beats that are counted through
 _FEWEST_BEATS, _LEAST_CLARITY = 6, 0.42
 _TOLERANCE, _LEAST_AGREEMENT = 0.07, 0.6  # seconds; the share of downbeats on which a file and the music agree
 _DEFAULT_METRE = "4/4"  # of a file in which nobody set one
+_FILE_ODDS = 1.5  # by which another place in the bar must be a likelier downbeat than the file's own
+_LEAST_FIT = 0.35  # the share of the downbeats' probability at one place in the bar, from which a metre fits
 _STEPS = 12  # of a beat, by which bars may be shifted
 # A state is a bar's number of beats, and one of them.
 _BAR_BEATS, _NUMBER = np.array([(beats, number) for beats in (2, 3, 4, 5, 7) for number in range(beats)]).T
@@ -71,8 +73,8 @@ def track_beats(notes: Notes, scores: Mapping[str, Scores], timeline: Timeline |
         if _agree(found, grid.times[grid.is_downbeat]):
             return RhythmicAnalysis(grid.times, grid.is_downbeat, bpm, metre, file_bars=True)
         on_downbeat = np.exp(scores["beat_phase"][:, 0] + scores["beat_number"][:, 0])
-        shifted, is_first = _shift_bars(grid, *_candidates(notes.onset, on_downbeat))
-        if is_first.any() and (metre != _DEFAULT_METRE or _agree(found, shifted[is_first])):
+        shifted, is_first, fit = _shift_bars(grid, *_candidates(notes.onset, on_downbeat))
+        if is_first.any() and (metre != _DEFAULT_METRE or fit >= _LEAST_FIT or _agree(found, shifted[is_first])):
             unmoved = np.array_equal(shifted[is_first], grid.times[grid.is_downbeat])
             return RhythmicAnalysis(shifted, is_first, bpm, metre, file_bars=unmoved)
     if not len(found):
@@ -179,14 +181,16 @@ def _agree(found: Floats, written: Floats) -> bool:
     return bool(max(shares) >= _LEAST_AGREEMENT)
 
 
-def _shift_bars(grid: FileBeats, times: Floats, probability: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """Delay a file's beats and bars to the place in the bar where downbeats are likeliest."""
+def _shift_bars(grid: FileBeats, times: Floats, probability: Floats) -> tuple[Floats, NDArray[np.bool_], float]:
+    """Delay a file's beats and bars to the place in the bar where downbeats are likeliest. Also return its share."""
     index, first = np.arange(len(grid.times)), np.flatnonzero(grid.is_downbeat)
     steps = (np.interp(times, grid.times, index) * _STEPS).round().astype(np.int64)
     in_bar = steps - _STEPS * np.append(0, first)[first.searchsorted(steps // _STEPS, "right")]
-    whole, fraction = divmod(int(np.bincount(in_bar, probability).argmax()), _STEPS)
+    shares = np.bincount(in_bar, probability) / probability.sum()
+    place = int(shares.argmax()) if shares.max() > _FILE_ODDS * shares[0] else 0
+    whole, fraction = divmod(place, _STEPS)
     kept = index[:-1] if fraction else index
-    return np.interp(kept + fraction / _STEPS, index, grid.times), np.isin(kept - whole, first)
+    return np.interp(kept + fraction / _STEPS, index, grid.times), np.isin(kept - whole, first), shares[place]
 
 
 def _snap(beats: Floats, grid: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The `midi-analysis` pipeline."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,10 @@ class MidiAnalysisPipeline(NotePipeline):
             raise ValueError("this is not an analysis model: it has no heads for chords, keys and beats")
 
     def preprocess(self, input_: Any, **parameters: Any) -> dict[str, Any]:
-        """Read a piece, with its tempo map."""
+        """Read a piece, with its tempo map. The model is not shown the file's bar lines, which it is to check."""
         notes, timeline = self.tokenizer.read_timed(input_)
-        return self._tokenize(notes, notes, np.arange(len(notes))) | {"timeline": PassThrough(timeline)}
+        without_bars = replace(notes, metre=np.zeros_like(notes.metre))
+        return self._tokenize(notes, without_bars, np.arange(len(notes))) | {"timeline": PassThrough(timeline)}
 
     def postprocess(self, model_outputs: Any, **parameters: Any) -> dict[str, Any]:
         """Decode the notes' probabilities into spans and times."""
