@@ -14,6 +14,7 @@ METRIC_NAMES = {
     "macro_f1": "macro F1",
     "f1": "F1",
     "correlation": "correlation",
+    "ece": "calibration error",
     "first": "ranked first",
     "mean": "mean",
     "share": "share",

@@ -283,7 +283,8 @@ def _finetune(parser: ArgumentParser) -> None:
     add("--tracks", nargs="*", metavar="NAME", help="label notes by these track names, or the usual ones")
     about = "the model to start from (default: trunk), or generator to adapt that"
     add("--start", default="trunk", metavar="MODEL", help=about)
-    add("--steps", type=_positive, metavar="N", help="train for so many steps")
+    add("--steps", type=_positive, metavar="N", help="train a model of notes or a generator for so many steps")
+    add("--no-other", dest="other", action="store_false", help="the labels cover all music, so add no label other")
     _add_label_table(parser)
     _add_force(parser, "replace an earlier model; other files are never replaced")
 

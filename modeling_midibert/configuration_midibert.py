@@ -11,6 +11,7 @@ from tokenization.vocabulary import PAD, STEPS_PER_BEAT, STEPS_PER_SECOND
 
 FORMAT_VERSION = 2
 VELOCITY_RANGE = re.compile(r"velocity (\d+)-(\d+)")  # a label of a dynamics model
+OTHER = "other"  # a classifier's label for music that has none of its other labels
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,27 @@ class PieceTask:
     needs: str | None = None  # "pitches" or "piano"
     genres: Sequence[str] = ()  # the answers of the task `genre` under which it applies
     covers_all: bool = False  # whether any music has one of its labels
+    on_request: bool = False  # whether it answers only when it is named
 
     # How its head is fitted, which cross-validation repeats.
     corpora: Mapping[str, str] = field(default_factory=dict)  # each with its pieces' label, or "" for their own
+    labelled_by: str = "label"  # that column, or "person", or the tables of "genre" or "mood"
     rename: Mapping[str, str] = field(default_factory=dict)
     shortest: int = 1  # notes
-    most_pieces: int | None = None  # to train on, of each corpus
+    most_pieces: int | Mapping[str, int] | None = None  # to train on, of each label in each corpus
     takes: Sequence[str] = ("whole", "varied")  # the augmentations of each training piece
+    most_augmented: Mapping[str, int] = field(default_factory=dict)  # the pieces that get more than the first of them
+    encoded_notes: int | None = None  # of a training piece. Its hand-crafted features are of all its notes.
     weights: Mapping[str, float] = field(default_factory=dict)  # of feature groups, where not the default
-    steps: int = 50  # of training the attention pooling
+    class_balance: float = 0.75  # At 0 the probabilities follow the class priors, and at 1 they ignore them.
+    stranger_prior: float = 0.5  # the share of `OTHER` that the probabilities assume
+    unseen: Sequence[str] = ()  # strangers who are kept out of training, to measure on
+    stranger_bank: bool = False  # whether the shipped examples of other music are `OTHER` too
+
+    @property
+    def knows_strangers(self) -> bool:
+        """Whether its label `OTHER` stands for all music that it was not taught."""
+        return OTHER in self.labels and (self.stranger_bank or self.labelled_by == "person")
 
 
 def multitask_labels(tasks: Sequence[NoteTask]) -> list[str]:
@@ -161,6 +174,7 @@ class MidiBertConfig(BaseConfig):
         traits: Which of `DERIVED_FIELDS` have a table too.
         context_features: Whether chroma and a tempogram around each note are inputs.
         pooled_depths: The depths whose states a piece head pools, beside the last.
+        pooled_tasks: The `NoteTask`s, such as key and beats, whose predictions a piece head also pools.
         classifier_hidden_size: The hidden size of a single-task token classifier's MLP, or 0 for a linear head.
         correlation_weight: For note labels that lie on a scale, how much the loss asks that each piece's
             expected labels correlate with its true ones, whatever its overall level.
@@ -184,6 +198,7 @@ class MidiBertConfig(BaseConfig):
     traits: list[str] = field(default_factory=lambda: list(DERIVED_FIELDS))
     context_features: bool = False
     pooled_depths: list[int] = field(default_factory=lambda: [4, 8])
+    pooled_tasks: list[dict[str, Any]] = field(default_factory=list)
     classifier_hidden_size: int = 0
     correlation_weight: float = 0.0
     embedding_size: int = 0
@@ -205,4 +220,5 @@ class MidiBertConfig(BaseConfig):
         labels = self.label_names()
         if labels != [label for task in self.tasks for label in task["labels"]]:
             return {PieceTask.name: PieceTask(labels)}
-        return {settings["name"]: PieceTask(**settings) for settings in self.tasks}
+        tasks = ({key: value for key, value in task.items() if key != "steps"} for task in self.tasks)  # of release 0.4
+        return {settings["name"]: PieceTask(**settings) for settings in tasks}

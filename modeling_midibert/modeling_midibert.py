@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import torch
@@ -24,14 +24,14 @@ from tokenization.vocabulary import FIRST_VALUE
 
 from .blocks.arguments import check_arguments
 from .blocks.losses import correlation_loss, label_mask, sequence_loss, token_classification_loss
-from .configuration_midibert import MidiBertConfig
+from .configuration_midibert import MidiBertConfig, NoteTask
 from .encoder.embeddings import ContextProjection, MidiBertEmbeddings
 from .encoder.features import neighbour_features, piece_features
 from .encoder.layers import EnsembleLayer, NoteLayer, note_rope_phases
 from .encoder.views import NoteValues, PartPooling, View
 from .heads.masked_lm_head import MaskedLMHead
 from .heads.note_heads import NoteHeads, mlp_head, multitask_loss
-from .heads.passages import FIXED, PASSAGE, passage_features
+from .heads.passages import ANALYSIS_SECTIONS, FIXED, PASSAGE, passage_features
 from .heads.piece_head import PassagePool, PieceHead, PieceHeads, Pooler
 from .pipelines.pipeline_registry import PIPELINES  # noqa: F401  (`save_pretrained` keeps only imported files)
 
@@ -103,7 +103,10 @@ class MidiBertModel(MidiBertPreTrainedModel):
         )
         self.norm = nn.LayerNorm(config.hidden_size)
         self.pooled_depths = [*(depth for depth in config.pooled_depths if depth < len(self.layers)), len(self.layers)]
-        self.passage_features = FIXED + 2 * len(self.pooled_depths) * config.hidden_size
+        tasks = {settings["name"]: NoteTask(**settings) for settings in config.pooled_tasks}
+        self.note_heads = NoteHeads(config.hidden_size, tasks) if tasks else None
+        self.state_features = 2 * len(self.pooled_depths) * config.hidden_size
+        self.passage_features = FIXED + self.state_features + sum(ANALYSIS_SECTIONS) * bool(tasks)
         self.pooler = Pooler(self.passage_features, config.embedding_size) if config.embedding_size else None
         self.post_init()
 
@@ -144,12 +147,20 @@ class MidiBertModel(MidiBertPreTrainedModel):
     def pool_passages(self, encoded: EncoderOutput) -> tuple[Tensor, Tensor]:
         """Return `passage_features` of an output that has the states at `pooled_depths`."""
         states = [encoded.states[depth] for depth in self.pooled_depths]
-        return passage_features(encoded.notes, encoded.neighbour_bins, states)
+        logits = self.note_logits(states[-1], encoded.notes.pitch)
+        return passage_features(encoded.notes, encoded.neighbour_bins, states, logits)
 
-    def encode(
-        self, input_ids: Tensor, attention_mask: Tensor | None, part_ids: Tensor | None, depths: Container[int]
-    ) -> EncoderOutput:
-        """Run the layers. Keep the state after each of `depths` layers, and the last."""
+    def note_logits(self, hidden: Tensor, pitch: Tensor) -> dict[str, Tensor]:
+        """Return the logits of each of `config.pooled_tasks`, given the last hidden state and the MIDI pitches."""
+        if self.note_heads is None:
+            return {}
+        sizes = {task.name: len(task.labels) for task in self.note_heads.tasks}
+        return dict(zip(sizes, self.note_heads(hidden, pitch).split([*sizes.values()], -1), strict=True))
+
+    def prepare(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, part_ids: Tensor | None = None
+    ) -> tuple[Tensor, dict[str, View], EncoderOutput]:
+        """Do what needs no weights. Return the ids padded on the right, the views, and an output with no states."""
         config = self.config
         mask = input_ids[..., 0] != config.pad_token_id
         if attention_mask is not None:
@@ -164,19 +175,25 @@ class MidiBertModel(MidiBertPreTrainedModel):
             part_ids = ids.new_zeros(batch, length).scatter_(1, positions, part_ids.long())
 
         notes = NoteValues.from_ids(ids, ids[..., 0] != 0, config, part_ids)
-        parts = PartPooling(notes)
         # In the score view, the drums are a segment of their own.
         views = {"score": View(notes, notes.instrument // DRUMS), "part": View(notes, notes.part)}
-        head_size = config.hidden_size // config.num_attention_heads
-        phases = {name: note_rope_phases(view, head_size) for name, view in views.items()}
-
         neighbour_bins = torch.cat([neighbour_features(view) for view in views.values()], -1)
+        return ids, views, EncoderOutput(notes, neighbour_bins, {}, positions)
+
+    def encode(
+        self, input_ids: Tensor, attention_mask: Tensor | None, part_ids: Tensor | None, depths: Container[int]
+    ) -> EncoderOutput:
+        """Run the layers. Keep the state after each of `depths` layers, and the last."""
+        ids, views, output = self.prepare(input_ids, attention_mask, part_ids)
+        config, notes, neighbour_bins = self.config, output.notes, output.neighbour_bins
+        parts, head_size = PartPooling(notes), config.hidden_size // config.num_attention_heads
+        phases = {name: note_rope_phases(view, head_size) for name, view in views.items()}
         hidden, states = self.embeddings(ids, notes, neighbour_bins, piece_features(notes, parts, views["part"])), {}
         for depth, (layer, name) in enumerate(zip(self.layers, config.layer_views, strict=True)):
             if depth in depths:
                 states[depth] = hidden
             hidden = layer(hidden, parts) if name == "ensemble" else layer(hidden, views[name], phases[name])
-        return EncoderOutput(notes, neighbour_bins, states | {len(self.layers): self.norm(hidden)}, positions)
+        return replace(output, states=states | {len(self.layers): self.norm(hidden)})
 
 
 class MidiBertForMaskedLM(MidiBertPreTrainedModel):

@@ -5,8 +5,9 @@ from html import escape
 from typing import Any
 
 from midibert.emotion import CORNERS
+from midibert.wording import display_name, plain_words
 
-from .wording import display_name, format_time, plain_words
+from .wording import format_time
 
 Ranking = Sequence[Mapping[str, Any]]
 _ORANGE, _BLUE = "#f0601d", "#1e90dc"

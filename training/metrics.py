@@ -45,7 +45,7 @@ class Classification(evaluate.Metric):
         counts = np.stack([by_group.diagonal(axis1=1, axis2=2), by_group.sum(2), by_group.sum(1)], 1)
         figures, resampled = _from_counts(counts.sum(0)), _from_counts(np.tensordot(samples, counts, 1))
         result = {name: _figure(figures[name], resampled[name]) for name in figures if name != "f1"}
-        result["ece"] = {"value": _calibration_error(probabilities[np.arange(len(truth)), chosen], chosen == truth)}
+        result["ece"] = {"value": calibration_error(probabilities[np.arange(len(truth)), chosen], chosen == truth)}
         if len(present := np.unique(truth)) > 1:
             areas = [roc_auc_score(truth == label, probabilities[:, label]) for label in present]
             resampled_areas = [
@@ -122,7 +122,7 @@ def _bootstrap_auc(positive: NDArray[np.bool_], scores: Floats, group: Ints, sam
     return (positives * (negatives.cumsum(1) - negatives / 2)).sum(1) / np.where(pairs > 0, pairs, np.nan)
 
 
-def _calibration_error(confidence: Floats, correct: NDArray[np.bool_]) -> float:
+def calibration_error(confidence: Floats, correct: NDArray[np.bool_]) -> float:
     """Return the expected calibration error."""
     bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
     return round(float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(correct)), 4)

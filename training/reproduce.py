@@ -74,7 +74,8 @@ def refreshed(text: str, figures: dict[str, RunFigures]) -> str:
 def _shipped_row(task: str) -> list[list[str]]:
     if not (name := _SHIPPED_MODELS.get(task, "classifier")):
         return []
-    results = [result for result in read_results(find_model(name) / RESULTS) if result.task == task]
+    ours = "family" if task == "genre" else task  # The papers' genres are corpora.
+    results = [result for result in read_results(find_model(name) / RESULTS) if result.task == ours]
     cells = {result.protocol: _figure(result.metrics[result.headline]) for result in reversed(results)}
     if name != "classifier":  # Its figure is on their beats and in pitch order.
         cells = {"grouped": cells["paper"], "paper": cells["paper"] * (task == "velocity")} if cells else {}

@@ -14,7 +14,6 @@ from transformers import PreTrainedModel
 from hub_cards import find_model, save_model
 from hub_cards.loading import read_config
 from modeling_midibert.configuration_midibert import MidiBertConfig, label_maps
-from modeling_midibert.modeling_midibert import MidiBertModel
 from tokenization.tokenization_midibert import MidiBertTokenizer
 
 from .data.sources import Sources
@@ -25,6 +24,7 @@ from .engine.run_record import claim_output
 from .papers.tasks import MaskedTokensTask, NextTokensTask, WindowLabelsTask
 from .probes.classifier import train_classifier
 from .probes.similarity import train_pooler
+from .probes.trunk import load_trunk
 from .task import Task
 from .tasks.dynamics import DynamicsTask
 from .tasks.masked_notes import MaskedNotesTask
@@ -76,7 +76,7 @@ def run_recipe(recipe: Recipe, sources: Sources, output: Path, trackers: list[st
     if recipe.task in TASKS:
         model, tokenizer = _train_end_to_end(recipe, sources, output, accelerator)
     else:
-        trunk, tokenizer = start_model(MidiBertModel, (), recipe), Task.tokenizer
+        trunk, tokenizer = load_trunk(recipe.start or "encoder"), Task.tokenizer
         model = _call_with_data(ON_FROZEN_TRUNK[recipe.task], recipe, trunk, sources, accelerator)
     if accelerator.is_main_process:
         save_model(model, tokenizer, output / "model")

@@ -14,7 +14,6 @@ from hub_cards.markdown import escape
 from hub_cards.results import RESULTS, Measurement, classes_table, dump_results, results_table
 from hub_cards.staging import replacing
 from modeling_midibert import MidiBertPaperConfig
-from modeling_midibert.modeling_midibert import MidiBertModel
 
 from .data.metadata import LabelOptions
 from .data.sources import Sources, open_dataset
@@ -22,6 +21,7 @@ from .data.user_labels import count_labels, labelled_sources, refuse_unread_labe
 from .engine.loop import train
 from .engine.recipe import read_recipe
 from .probes.classifier import train_classifier
+from .probes.trunk import load_trunk
 from .running import start_model
 from .scoring.generation.loss import score_loss
 from .scoring.note_scores import score_tracks
@@ -43,10 +43,12 @@ def finetune(
     force: bool = False,
     labels: str | os.PathLike[str] | None = None,
     label_column: str | None = None,
+    other: bool = True,
 ) -> list[Measurement]:
     """Write a model for a folder or a dataset to `output`, and return its scores on pieces that it did not learn.
 
-    Labelled pieces give a classifier. With `tracks`, or with no such labels, track names label the notes.
+    Labelled pieces give a classifier, with a further label for `other` music unless that is false. With `tracks`, or
+    with no such labels, track names label the notes.
     If `start` is a generator, it is adapted to the pieces. `labels` is a table to read in place of the folder's
     `metadata.csv`, and `label_column` its column of labels. `force` replaces an earlier model, and no other files.
     """
@@ -67,7 +69,7 @@ def finetune(
         if generates:
             results = _adapt_generator(sources, staged, start, steps)
         elif classifies:
-            results = _classify_pieces(sources, staged, task, start, steps)
+            results = _classify_pieces(sources, staged, task, start, other)
         else:
             results = _label_notes(sources, staged, tracks or (), start, steps)
         (staged / RESULTS).write_text(dump_results(results), encoding="utf-8")
@@ -87,9 +89,9 @@ def _has_labels(data: str, sources: Sources, options: LabelOptions) -> bool:
     return False
 
 
-def _classify_pieces(sources: Sources, folder: Path, name: str, start: Name, steps: int | None) -> list[Measurement]:
-    trunk = MidiBertModel.from_pretrained(find_model(start), dtype="float32", embedding_size=0)
-    model = train_classifier(trunk, sources, Accelerator(), {name: {} if steps is None else {"steps": steps}})
+def _classify_pieces(sources: Sources, folder: Path, name: str, start: Name, other: bool) -> list[Measurement]:
+    settings = {"stranger_bank": other, "covers_all": not other}
+    model = train_classifier(load_trunk(start), sources, Accelerator(), {name: settings})
     save_model(model, Task.tokenizer, folder)
     return list(PieceScores(model, name, sources).cross_validated())
 

@@ -7,11 +7,12 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from hub_cards import load_pipeline
-from modeling_midibert.pipelines.pipeline_classification import RESERVED_KEYS
+from modeling_midibert.pipelines.pipeline_classification import ON_REQUEST, RESERVED_KEYS
 
 from ..files.csv_table import CsvTable
 from ..files.jobs import FileJob
 from ..files.report import Answer, printable
+from ..wording import display_name, plain_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,15 +57,17 @@ def _describe(result: Answer, name: str) -> str:
 
 def _lines(result: Answer) -> Iterator[str]:
     for task in (key for key in result if key not in RESERVED_KEYS):
-        ranking = ", ".join(f"{answer['label']} {answer['score']:.0%}" for answer in result[task][:_TOP_K])
-        yield f"  {task:<12} {ranking}" + (f" (but {result['doubts'][task]})" if task in result["doubts"] else "")
+        ranking = ", ".join(f"{display_name(answer['label'])} {answer['score']:.0%}" for answer in result[task][:_TOP_K])
+        doubt = f" (but {plain_words(result['doubts'][task])})" if task in result["doubts"] else ""
+        yield f"  {task:<12} {ranking}{doubt}"
         for label, passages in groupby(result.get("timeline", {}).get(task, ()), lambda p: p["labels"][0]["label"]):
             minutes, seconds = divmod(int(next(passages)["start"]), 60)
-            yield f"{minutes:>17}:{seconds:02} {label}"
+            yield f"{minutes:>17}:{seconds:02} {display_name(label)}"
         for row in result.get("instruments", {}).get(task, ()):
             program = row["program"]
             instrument = "drums" if program is None else f"{_FAMILIES.split(',')[program // 8]} {program}"
             without = "" if row["without"] is None else f", without it {row['without']:.0%}"
             yield f"{'':15}{instrument}: alone {row['alone']:.0%}{without}"
     for task, reason in result["skipped"].items():
-        yield f"  {task:<12} left out: {reason}"
+        if reason != ON_REQUEST:
+            yield f"  {task:<12} left out: {plain_words(reason)}"

@@ -27,6 +27,7 @@ def run(args: Namespace) -> int:
         force=args.force,
         labels=args.labels,
         label_column=args.label_column,
+        other=args.other,
     )
     command = {"notes": "melody", "next note": "generate"}.get(results[0].task, "classify")
     if command == "classify" and (unlabelled := count_labels(sources)[""]):

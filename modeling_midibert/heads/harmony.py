@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
 from tokenization.notes import DRUMS
@@ -19,7 +17,6 @@ _KEYS = (
 )
 # Major, minor, diminished, suspended, augmented, and the dominant, major and minor sevenths.
 _CHORDS = ((0, 4, 7), (0, 3, 7), (0, 3, 6), (0, 5, 7), (0, 4, 8), (0, 4, 7, 10), (0, 4, 7, 11), (0, 3, 7, 10))
-TRIADS = np.array([np.add(chord, root) % 12 for chord in _CHORDS[:2] for root in range(12)])
 _MINOR_CHORDS = (1, 2, 7)
 _KEY_REACH, _CHORD_REACH = 1500, 50  # centiseconds to each side
 _LONGEST = 100  # A note weighs by its duration, up to a second.
@@ -66,13 +63,6 @@ def find_harmony(notes: NoteValues) -> Harmony:
     major, minor = keys.amax(-1).unbind(-1)
     minor_chord = torch.isin(chord // 12, torch.tensor(_MINOR_CHORDS, device=device))
     return Harmony(key % 12, key // 12, major - minor, key_fit, chord % 12, chord // 12, minor_chord, chord_fit)
-
-
-def key_fits(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return how well each key fits the weights of 12 pitch classes. Keys are numbered as their `TRIADS`."""
-    keys = np.array([np.roll(profile, tonic) for profile in _KEYS for tonic in range(12)])
-    fits: NDArray[np.float64] = weights @ ((keys - keys.mean(1, keepdims=True)) / keys.std(1, keepdims=True)).T
-    return fits
 
 
 def _centre(values: Tensor) -> Tensor:

@@ -79,13 +79,14 @@ def histogram_bins(notes: NoteValues, harmony: Harmony, neighbour_bins: Tensor) 
         (every, _touch(notes, gap) | {"density": (density * 4 + 8,), "pace": (pace * 5 + 12,)}),
         (gap > CHORD_STEPS, _chords(notes, gap > CHORD_STEPS)),
     ]
-    bins = {name: _bin(axes, HISTOGRAMS[name], where) for where, group in counted for name, axes in group.items()}
+    bins = {name: joint_bin(axes, HISTOGRAMS[name], at) for at, group in counted for name, axes in group.items()}
     return torch.stack([measure.float() for measure in measures], -1), torch.stack(
         [bins[name] for name in HISTOGRAMS], -1
     )
 
 
-def _bin(axes: Axes, shape: tuple[int, ...], where: Tensor) -> Tensor:
+def joint_bin(axes: Axes, shape: tuple[int, ...], where: Tensor) -> Tensor:
+    """Return each note's bin in a histogram, counted from 1, or 0 outside `where`."""
     index = torch.zeros_like(where, dtype=torch.long)
     for values, size in zip(axes, shape, strict=True):
         index = index * size + values.long().clamp(0, size - 1)

@@ -12,13 +12,15 @@ from torch import Tensor
 from tokenization.notes import DRUMS, Notes
 
 from ..blocks.losses import is_single_label, output_scores
+from ..configuration_midibert import OTHER, PieceTask
 from ..heads.passages import PASSAGE
 from .pipeline_base import MidiPipeline, PassThrough
 from .task_inputs import reason_to_skip, task_input
 
-OUTLIER = "the piece is similar to none of the {} labels that this task knows"
+OUTLIER = "the piece is unlike any music that this task learned from"
+ON_REQUEST = "it answers only when it is asked for"
 RESERVED_KEYS = ("file", "error", "plot", "skipped", "doubts", "timeline", "instruments")  # keys that are no task
-_OUTLIER_CONFIDENCE = 0.3  # The rest of the probability is spread evenly.
+_OUTLIER_CONFIDENCE = 0.3  # The rest of the probability is spread evenly, or goes to `OTHER`.
 _CONTEXT = 2  # passages to each side, in a timeline
 _MOST_INSTRUMENTS = 16
 
@@ -26,7 +28,7 @@ Ranking = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class _Passages:
+class Passages:
     """The encoder's passage features for some notes."""
 
     passages: Tensor  # (1, passages, features)
@@ -34,25 +36,26 @@ class _Passages:
     bounds: list[float]  # when each passage begins, and the last one ends
 
 
-class _EncodedPiece:
+class EncodedNotes:
     """A piece that is encoded at most twice: as it is, and reduced to one piano."""
 
     def __init__(self, notes: Notes, pipeline: "MidiClassificationPipeline") -> None:
         self.notes, self.model, self.tokenizer = notes, pipeline.model, pipeline.tokenizer
-        self.encoded: dict[bool, _Passages] = {}
+        self.encoded: dict[bool, Passages] = {}
 
-    def encode(self, name: str) -> _Passages:
+    def encode(self, name: str) -> Passages:
         """Run the encoder for a task. A piano piece is the same input to all tasks, so it takes a single pass."""
         task = self.model.tasks[name]
         reduced = task.as_piano and bool(self.notes.instrument.any())
         if reduced not in self.encoded:
-            notes = task_input(self.notes, task)
-            passages, counts = self.model.midibert.passages(
-                self.tokenizer.encode(notes, return_tensors="pt").to(self.model.device)
-            )
-            bounds = np.append(np.sort(notes.onset)[::PASSAGE], notes.end.max()).round(3).tolist()
-            self.encoded[reduced] = _Passages(passages[:, : len(bounds) - 1], counts[:, : len(bounds) - 1], bounds)
+            self.encoded[reduced] = self._passages(task_input(self.notes, task))
         return self.encoded[reduced]
+
+    def _passages(self, notes: Notes) -> Passages:
+        ids = self.tokenizer.encode(notes, return_tensors="pt").to(self.model.device)
+        passages, counts = self.model.midibert.passages(ids)
+        bounds = np.append(np.sort(notes.onset)[::PASSAGE], notes.end.max()).round(3).tolist()
+        return Passages(passages[:, : len(bounds) - 1], counts[:, : len(bounds) - 1], bounds)
 
     def bounds(self, name: str) -> list[float]:
         """Return when each passage begins, and the last one ends."""
@@ -70,7 +73,7 @@ class _EncodedPiece:
             return output_scores(self.model.config, head.vote(pooled).mean(1)), torch.zeros(
                 len(pooled), dtype=torch.bool
             )
-        return class_probabilities(head, pooled)
+        return class_probabilities(head, pooled, self.model.tasks[name])
 
 
 class _WindowedPiece:
@@ -95,12 +98,16 @@ class _WindowedPiece:
         return output_scores(self.config, logits), torch.zeros(len(logits), dtype=torch.bool)
 
 
-def class_probabilities(head: Any, pooled: Tensor) -> tuple[Tensor, Tensor]:
-    """Return a head's probabilities, and which pieces are outliers of their likeliest class. Theirs are smoothed."""
+def class_probabilities(head: Any, pooled: Tensor, task: PieceTask) -> tuple[Tensor, Tensor]:
+    """Return a head's probabilities, and which pieces are outliers of their likeliest class.
+
+    An outlier's probabilities are smoothed. For a task that knows strangers, it is simply one of those.
+    """
     probabilities = head.vote(pooled).mean(1).float().softmax(-1)
     outlier = (head.distances(pooled) > head.class_reach).gather(1, probabilities.argmax(1, keepdim=True))[:, 0]
-    smoothed = _OUTLIER_CONFIDENCE * probabilities + (1 - _OUTLIER_CONFIDENCE) / probabilities.shape[1]
-    return torch.where(outlier[:, None], smoothed, probabilities), outlier
+    rest = probabilities.new_tensor([label == OTHER or not task.knows_strangers for label in task.labels])
+    smoothed = _OUTLIER_CONFIDENCE * probabilities + (1 - _OUTLIER_CONFIDENCE) * rest / rest.sum()
+    return torch.where(outlier[:, None], smoothed, probabilities), outlier & (not task.knows_strangers)
 
 
 class MidiClassificationPipeline(MidiPipeline):
@@ -149,10 +156,13 @@ class MidiClassificationPipeline(MidiPipeline):
         # A model for one task is asked for that task, and the genre is the first answer to any piece.
         named = {*tasks} or ({*self.model.tasks} if len(self.model.tasks) == 1 else {"genre"})
         for name in sorted(dict.fromkeys(tasks or self.model.tasks), key=lambda name: name != "genre"):
+            if self.model.tasks[name].on_request and name not in named:
+                skipped[name] = ON_REQUEST
+                continue
             doubt = reason_to_skip(notes, self.model.tasks[name]) or self._wrong_genre(piece, name)
             if name in named or not doubt:
                 [probabilities], [outlier] = piece.classify(name)
-                doubt = doubt or (OUTLIER.format(len(probabilities)) if outlier else None)
+                doubt = doubt or (OUTLIER if outlier else None)
             if doubt and name not in named:
                 skipped[name] = doubt
                 continue
@@ -166,10 +176,10 @@ class MidiClassificationPipeline(MidiPipeline):
             answer["instruments"] = self._by_instrument(notes, rankings)
         return answer
 
-    def _encode(self, notes: Notes) -> _EncodedPiece | _WindowedPiece:
-        return (_EncodedPiece if self.tokenizer.scheme == "note" else _WindowedPiece)(notes, self)
+    def _encode(self, notes: Notes) -> EncodedNotes | _WindowedPiece:
+        return (EncodedNotes if self.tokenizer.scheme == "note" else _WindowedPiece)(notes, self)
 
-    def _wrong_genre(self, piece: _EncodedPiece | _WindowedPiece, name: str) -> str | None:
+    def _wrong_genre(self, piece: EncodedNotes | _WindowedPiece, name: str) -> str | None:
         genres = self.model.tasks[name].genres
         if not genres or "genre" not in self.model.tasks:
             return None
@@ -177,7 +187,7 @@ class MidiClassificationPipeline(MidiPipeline):
         if outlier:
             return f"the piece is similar to none of the {len(probabilities)} genres that the model knows"
         genre = self.model.tasks["genre"].labels[probabilities.argmax()]
-        return None if genre in genres else f"the genre is {genre}, not {' or '.join(genres)}"
+        return None if genre in genres else f"the genre is {genre}" + f", not {genres[0]}" * (len(genres) == 1)
 
     def _rank(self, name: str, probabilities: Tensor) -> Ranking:
         scored = sorted(
@@ -185,7 +195,7 @@ class MidiClassificationPipeline(MidiPipeline):
         )
         return [{"label": label, "score": round(score, 4)} for label, score in scored]
 
-    def _timeline(self, piece: _EncodedPiece | _WindowedPiece, name: str) -> list[dict[str, Any]]:
+    def _timeline(self, piece: EncodedNotes | _WindowedPiece, name: str) -> list[dict[str, Any]]:
         bounds = piece.bounds(name)
         return [
             {"start": start, "end": end, "labels": self._rank(name, probabilities)}

@@ -16,7 +16,7 @@ from ..calls import PRIVATE
 from ..generation_settings import MAX_VARIATIONS, read_length
 from ..models import Models
 from ..panel import Panel
-from ..wording import display_name
+from midibert.wording import display_name
 
 _MODES = {
     "continue": "Continue the piece",

@@ -21,7 +21,7 @@ from visitor import (
 )
 
 import midibert
-from spaces_app.wording import display_name
+from midibert.wording import display_name
 
 pytestmark = needs_chromium
 BAND, PIANO = EXAMPLES / "ode-to-joy.mid", EXAMPLES / "amazing-grace.mid"

@@ -8,7 +8,7 @@ from support import CLEAN, END, EXAMPLES, smf
 from visitor import button, choose, current, download, needs_chromium, open_piece, open_tab, settled
 
 import midibert
-from spaces_app.wording import display_name
+from midibert.wording import display_name
 
 pytestmark = needs_chromium
 # Nine minutes of quarter notes, so that an accompaniment can be stopped on any machine.

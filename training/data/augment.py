@@ -154,8 +154,12 @@ def excerpt(notes: Notes, size: int, passages: int, rng: Generator) -> tuple[Not
     # Drawing from past both ends lets openings and endings be seen as often as the middle.
     skipped = np.sort(rng.integers(-length // 3, spare + length // 3, passages).clip(0, spare))
     rows = order[(skipped[:, None] + np.arange(length * passages).reshape(passages, length)).ravel()]
-    selected = notes[rows]
-    jumps = np.zeros(len(rows))
-    jumps[length::length] = (np.diff(selected.onset)[length - 1 :: length] - 0.5).clip(0)
+    return close_gaps(notes[rows], length), rows
+
+
+def close_gaps(passages: Notes, length: int) -> Notes:
+    """Move passages of `length` notes together, so that each begins within half a second of the last onset."""
+    jumps = np.zeros(len(passages))
+    jumps[length::length] = (np.diff(passages.onset)[length - 1 :: length] - 0.5).clip(0)
     shift = np.cumsum(jumps)
-    return replace(selected, onset=selected.onset - shift, end=selected.end - shift), rows
+    return replace(passages, onset=passages.onset - shift, end=passages.end - shift)

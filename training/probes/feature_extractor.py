@@ -1,66 +1,44 @@
 """Run the frozen encoder once over each labelled piece and its augmentations, so that heads train in seconds."""
 
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 import torch
-from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from tqdm.auto import tqdm
 
 from hub_cards.cache import ArrayCache, Float16Array
 from modeling_midibert.configuration_midibert import PieceTask
+from modeling_midibert.heads.passages import FIXED, passage_features
 from modeling_midibert.modeling_midibert import MidiBertModel
 from modeling_midibert.pipelines.task_inputs import task_input
-from tokenization.notes import DRUMS, Notes
+from tokenization.notes import Notes
 from tokenization.schemes.note_scheme import encode_notes
 
 from ..data import augment
-from ..data.corpora import Piece
+from .labelled_pieces import LabelledPiece
+from .piece_augmentations import augmented
 
-_EXCERPT, _CLIP = 1024, 180  # notes
+_EXCERPT_PASSAGE = 256  # notes
+_VALIDATION_FACTOR = 3  # Validation pieces calibrate a head, so more of them is encoded.
+_BLOCK, _BATCH_NOTES = 64, 4096  # pieces that are sorted by length, and notes that are encoded at once
 
-PassageFeatures = Float16Array  # (passages, 1 + features): each passage's number of notes, then its features
-
-
-def _varied(notes: Notes, rng: Generator) -> Notes:
-    return augment.vary(notes, rng, semitones=2.5, tempo=0.05)
-
-
-def _flat(notes: Notes, rng: Generator) -> Notes:
-    return augment.flatten(_varied(notes, rng), int(rng.integers(50, 120)))
-
-
-def _written(notes: Notes, rng: Generator) -> Notes:
-    return _varied(augment.write_down(notes, rng), rng)
-
-
-def _bare(notes: Notes, rng: Generator) -> Notes:
-    """Hide instruments and velocities. Drums are dropped, or become piano notes too."""
-    pitched = notes.instrument != DRUMS
-    notes = notes[pitched] if pitched.any() and rng.random() < 0.5 else notes
-    return augment.flatten(replace(notes, instrument=np.zeros_like(notes.instrument)), int(rng.integers(50, 120)))
-
-
-# By the names in `PieceTask.takes`, where "whole" is the piece unchanged.
-AUGMENTATIONS: dict[str, Callable[[Notes, Generator], Notes]] = {
-    "excerpt": lambda notes, _: notes,
-    "clip": lambda notes, rng: augment.excerpt(notes, _CLIP, 1, rng)[0],
-    "varied": _varied,
-    "flat": _flat,
-    "written": _written,
-    "bare": _bare,
-}
+EncoderInput = tuple[Notes, int | None]  # a piece, and the most notes of it that the encoder reads
 
 
 @dataclass(frozen=True)
 class EncodedPiece:
-    """A labelled piece after the encoder, with the features of each of its augmentations."""
+    """A labelled piece after the encoder."""
 
-    label: int
+    labels: tuple[int, ...]
     group: str
     fold: int
-    augmentations: list[PassageFeatures]
+    features: Float16Array  # (augmentations, features), each the mean of its passages
+    corpus: str = ""
+    validates: bool = False
 
 
 class FeatureExtractor:
@@ -68,28 +46,81 @@ class FeatureExtractor:
 
     def __init__(self, trunk: MidiBertModel, task: PieceTask) -> None:
         self.model, self.task = trunk.eval(), task
-        self.cache = ArrayCache("passages", trunk)
+        self.learned, self.hand_crafted = ArrayCache("halves", trunk), ArrayCache("histograms", nn.Identity())
+
+    def halves(self, inputs: Sequence[EncoderInput]) -> Float16Array:
+        """Return the mean features of each half of each piece, (pieces, 2, features)."""
+        whole = [task_input(notes, self.task) for notes, _ in inputs]
+        excerpts = [_spread_excerpt(notes, most) for notes, (_, most) in zip(whole, inputs, strict=True)]
+        features = np.stack(self._cached(self.learned, self.model.passages, excerpts))
+        if cut := [at for at, notes in enumerate(whole) if len(notes) > len(excerpts[at])]:
+            features[cut, :, :FIXED] = self._cached(self.hand_crafted, self._histograms, [whole[at] for at in cut])
+        return features
+
+    def encode(self, inputs: Iterable[EncoderInput]) -> Float16Array:
+        """Return the mean of each piece's passage features, (pieces, features)."""
+        return np.concatenate([self.halves(block).mean(1) for block in batched(inputs, _BLOCK)])
+
+    def encode_for_training(self, pieces: Sequence[LabelledPiece], show_progress: bool = True) -> list[EncodedPiece]:
+        """Encode pieces under the task's augmentations."""
+        labels = [self.label_indices(piece) for piece in pieces]
+        bar = tqdm(pieces, f"Encoding for {self.task.name}", leave=False, disable=None if show_progress else True)
+        rows = self.encode(taken for piece in bar for taken in self._takes(piece))
+        features = np.split(rows, np.cumsum([len(self.task.takes) if piece.augmented else 1 for piece in pieces]))
+        return [
+            EncodedPiece(indices, piece.group, piece.fold, own, piece.corpus, piece.row["split"] == "validation")
+            for piece, indices, own in zip(pieces, labels, features, strict=False)
+        ]
+
+    def label_indices(self, piece: LabelledPiece) -> tuple[int, ...]:
+        """Return the places of a piece's labels among the task's."""
+        if unknown := set(piece.labels) - set(self.task.labels):
+            name = piece.row["file_name"]
+            raise ValueError(f"{name} has the label {unknown.pop()}, which the task {self.task.name} does not")
+        return tuple(map(self.task.labels.index, piece.labels))
+
+    def notes_to_encode(self, piece: LabelledPiece) -> int | None:
+        """Return how much of a piece the encoder reads in training."""
+        factor = _VALIDATION_FACTOR if piece.row["split"] == "validation" else 1
+        return self.task.encoded_notes and self.task.encoded_notes * factor
+
+    def _takes(self, labelled: LabelledPiece) -> Iterator[EncoderInput]:
+        piece, names = labelled.read(), self.task.takes[: None if labelled.augmented else 1]
+        for at, name in enumerate(names):
+            most = self.task.encoded_notes if at else self.notes_to_encode(labelled)
+            yield augmented(piece, name, names[:at].count(name)), most
+
+    def _histograms(self, input_ids: Tensor) -> tuple[Tensor, Tensor]:
+        *_, output = self.model.prepare(input_ids)
+        return passage_features(output.notes, output.neighbour_bins, (), {})
 
     @torch.no_grad()
-    def encode(self, notes: Notes) -> PassageFeatures:
-        """Return the features of the notes, with no augmentation."""
-        ids = np.ascontiguousarray(encode_notes(task_input(notes, self.task))[0])
-        if (features := self.cache.get(ids.tobytes())) is None:
-            passages, counts = self.model.passages(torch.from_numpy(ids)[None].to(self.model.device))
-            features = torch.cat([counts[..., None], passages], -1)[counts > 0].half().cpu().numpy()
-            self.cache.put(ids.tobytes(), features)
-        return features.reshape(-1, 1 + self.model.passage_features)
+    def _cached(
+        self, cache: ArrayCache, describe: Callable[[Tensor], tuple[Tensor, Tensor]], pieces: Sequence[Notes]
+    ) -> list[Float16Array]:
+        """Return each piece's halves. Those that the cache lacks are described in batches of similar length."""
+        ids = [np.ascontiguousarray(encode_notes(notes)[0], np.int16) for notes in pieces]
+        found = {at: row for at, own in enumerate(ids) if (row := cache.get(own.tobytes())) is not None}
+        missing = sorted(set(range(len(ids))) - found.keys(), key=lambda at: -len(ids[at]))
+        while missing:
+            size = max(_BATCH_NOTES // len(ids[missing[0]]), 1)
+            batch, missing = missing[:size], missing[size:]
+            padded = pad_sequence([torch.from_numpy(ids[at]) for at in batch], batch_first=True)
+            passages, counts = describe(padded.long().to(self.model.device))
+            half = counts.sum(1, keepdim=True) / 2
+            in_first = (half - counts.cumsum(1) + counts).clamp(min=0).minimum(counts)
+            halves = torch.stack([in_first, counts - in_first], 1) @ passages / half[..., None]
+            for at, features in zip(batch, halves.half().cpu().numpy(), strict=True):
+                cache.put(ids[at].tobytes(), features)
+                found[at] = features
+        return [found[at].reshape(2, -1) for at in range(len(ids))]
 
-    def encode_augmented(self, piece: Piece, name: str, repeat: int = 0, whole: bool = False) -> PassageFeatures:
-        """Encode an excerpt, or the `whole` piece, under an augmentation that is seeded by the arguments."""
-        if name == "whole":
-            return self.encode(piece.notes)
-        rng = np.random.default_rng([zlib.crc32(f"{piece.name} {name}".encode()), repeat, whole])
-        notes = piece.notes if whole else augment.excerpt(piece.notes, _EXCERPT, 2, rng)[0]
-        return self.encode(AUGMENTATIONS[name](notes, rng))
 
-    def encode_for_training(self, piece: Piece, label: int) -> EncodedPiece:
-        """Encode a piece under every augmentation that the task lists."""
-        names = self.task.takes
-        features = [self.encode_augmented(piece, name, names[:at].count(name)) for at, name in enumerate(names)]
-        return EncodedPiece(label, piece.group, piece.fold, features)
+def _spread_excerpt(notes: Notes, size: int | None) -> Notes:
+    """Join evenly spaced passages into about `size` notes."""
+    if not size or len(notes) <= max(size, _EXCERPT_PASSAGE):
+        return notes
+    passages = max(size // _EXCERPT_PASSAGE, 1)
+    starts = ((np.arange(passages) + 0.5) * len(notes) / passages - _EXCERPT_PASSAGE / 2).astype(np.int64)
+    rows = np.argsort(notes.onset, kind="stable")[(starts[:, None] + np.arange(_EXCERPT_PASSAGE)).ravel()]
+    return augment.close_gaps(notes[rows], _EXCERPT_PASSAGE)

@@ -1,61 +1,42 @@
-"""What the heads on a frozen encoder share in training: random crops, feature scaling and the schedule."""
+"""Standardise the pooled features of pieces, and weigh each kind of them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import torch
-from numpy.random import Generator
 from torch import Tensor
 
-from modeling_midibert.heads.passages import FIXED, SECTIONS
+from hub_cards.cache import Float16Array
+from modeling_midibert.heads.passages import ANALYSIS_SECTIONS, SECTIONS
 from modeling_midibert.heads.piece_head import PassagePool
-
-from ..engine.recipe import Schedule
-from ..task import Task
-from .feature_extractor import PassageFeatures
+from modeling_midibert.modeling_midibert import MidiBertModel
 
 # Each kind of feature's share of the variance. A piece's extent says more of how a corpus was cut than of its music.
-WEIGHTS = {"histograms": 4.0, "relations": 1.0, "measures": 0.5, "extent": 0.0, "trunk": 1.5}
+WEIGHTS = {"histograms": 4.0, "relations": 1.0, "measures": 0.5, "extent": 0.0, "trunk": 1.5, "analysis": 1.5}
 _TOTAL_VARIANCE = 1000
-_SEGMENTS = 4  # A crop's passages are averaged into so many segments, which is all that training needs.
-_SHORTEST_CROP = 3  # passages
-# Crops are slices of arrays in memory: a worker process would take longer to start than they take to make.
-CROPS_SCHEDULE = Schedule(warmup_steps=10, decay_share=0.9, gpu_workers=0)
+
+Sections = Mapping[str, list[int]]  # by kind of feature, in order: the size of each section
 
 
-class CropsTask(Task):
-    """A task whose examples come from `random_crop`, and so have one shape."""
-
-    def collate(self, examples: list[dict[str, Any]]) -> Mapping[str, Any]:
-        """Stack the examples."""
-        return torch.utils.data.default_collate(examples)
-
-
-def random_crop(augmentations: Sequence[PassageFeatures], rng: Generator) -> tuple[Tensor, Tensor]:
-    """Return a random span of a random augmentation as (segments, features), and each segment's number of notes."""
-    features = augmentations[int(rng.integers(len(augmentations)))]
-    length = min(len(features), max(_SHORTEST_CROP, round(len(features) * (0.3 + rng.random()))))
-    span = torch.tensor(features[rng.integers(len(features) - length + 1) :][:length]).float()
-    weights = (torch.arange(length) * _SEGMENTS // length == torch.arange(_SEGMENTS)[:, None]) * span[:, 0]
-    counts = weights.sum(1)
-    return weights @ span[:, 1:] / counts.clamp(min=1)[:, None], counts
+def feature_sections(trunk: MidiBertModel) -> Sections:
+    """Return the layout of an encoder's passage features."""
+    return SECTIONS | {"trunk": [trunk.state_features]} | ({"analysis": ANALYSIS_SECTIONS} if trunk.note_heads else {})
 
 
 @torch.no_grad()
-def pool_features(pool: PassagePool, pieces: Sequence[PassageFeatures]) -> Tensor:
-    """Return (pieces, features)."""
-    tensors = (torch.tensor(features).to(pool.gain)[None] for features in pieces)
-    return torch.cat([pool(features[..., 1:], features[..., 0]) for features in tensors])
+def pool_features(pool: PassagePool, means: Float16Array) -> Tensor:
+    """Return the pool's output for pieces whose passages have these means, (pieces, features)."""
+    features = torch.tensor(means).to(pool.gain)[:, None]
+    return pool(features, features.new_ones(len(features), 1))
 
 
-def standardise(pool: PassagePool, pieces: Sequence[PassageFeatures], weights: Mapping[str, float]) -> None:
+def standardise(pool: PassagePool, means: Float16Array, sections: Sections, weights: Mapping[str, float]) -> None:
     """Set a new pool to uniform attention, and scale each kind of feature to its weight's share of the variance."""
     torch.nn.init.zeros_(pool.attention.weight)
-    pooled = pool_features(pool, pieces)
+    pooled = pool_features(pool, means)
     pool.centre.copy_(pooled.mean(0))
     weights, std, start = {**WEIGHTS, **weights}, pooled.std(0, correction=0), 0
-    for kind, sizes in (SECTIONS | {"trunk": [len(std) - FIXED]}).items():
-        target = _TOTAL_VARIANCE * weights[kind] / sum(weights.values()) / len(sizes)
+    for kind, sizes in sections.items():
+        target = _TOTAL_VARIANCE * weights[kind] / sum(weights[name] for name in sections) / len(sizes)
         for size in sizes:
             section, start = slice(start, start + size), start + size
             # The section's mean deviation keeps a feature that hardly varies small.

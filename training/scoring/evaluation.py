@@ -12,8 +12,9 @@ from modeling_midibert.pipelines.pipeline_classification import MidiClassificati
 from ..data.sources import Sources
 from ..papers.scores import BASELINES, score_baseline, score_paper_model
 from .analysis_scores import score_analysis, score_hands
-from .chunk_scores import PUBLISHED, score_chunks
+from .chunk_scores import PROTOCOLS, score_chunks
 from .generation.generation_scores import score_generator
+from .library_scores import LibraryScores
 from .note_scores import SCORES_WITH_MELODY, score_cloze, score_melody, score_tracks, score_velocities
 from .piece_scores import PieceScores
 from .similarity_scores import score_similarity
@@ -57,12 +58,17 @@ def _score_classifier(
 ) -> Iterator[Measurement]:
     pipeline.check_tasks(tasks)
     available = [name for name, task in pipeline.model.tasks.items() if task.corpora.keys() <= sources.keys()]
+    library = LibraryScores(pipeline, sources)
     for name in tasks or available:
         scores = PieceScores(pipeline.model, name, sources, split)
-        if not scores.task.most_pieces or split != "test":
+        # The genres have test pieces enough, and only a sample of their corpora is ever trained on.
+        if split != "test" or not scores.task.corpora or name not in ("genre", "family"):
             yield from scores.cross_validated()
         if split == "test":
-            yield from scores.held_out()
+            yield from library.held_out(name)
+            yield from library.strangers(name)
             yield from scores.on_chous_split()
-            if name in PUBLISHED and scores.task.corpora:
+            if name in PROTOCOLS and scores.task.corpora:
                 yield from score_chunks(pipeline.model, name, sources)
+    if split == "test" and not tasks and len(available) == len(pipeline.model.tasks) > 1:
+        yield from library.mixed_library()

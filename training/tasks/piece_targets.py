@@ -20,12 +20,17 @@ def _table(name: str, key: str) -> dict[str, dict[str, str]]:
         return {row[key]: row for row in csv.DictReader(file)}
 
 
+def song_labels(file_name: str) -> dict[str, list[str]]:
+    """Return a song's `genre`, of which it may have two, and its `mood`, as far as they are known."""
+    labels = {}
+    if artist := _table("artist_genres.csv", "artist").get(file_name.partition("/")[0]):
+        labels["genre"] = [artist[column] for column in ("genre", "second") if artist[column]]
+    if song := _table("song_moods.csv", "file_name").get(file_name):
+        labels["mood"] = [song["label"]]
+    return labels
+
+
 def piece_targets(corpus: str, piece: Piece) -> dict[str, list[int]]:
-    """Return the indices of a song's `genre`, of which it may have two, and of its `mood`, as far as they are known."""
-    targets = {}
-    if corpus in _CORPORA:
-        if artist := _table("artist_genres.csv", "artist").get(piece.name.partition("/")[0]):
-            targets["genre"] = [GENRES.index(artist[column]) for column in ("genre", "second") if artist[column]]
-        if song := _table("song_moods.csv", "file_name").get(piece.name):
-            targets["mood"] = [MOODS.index(song["label"])]
-    return targets
+    """Return the indices of a piece's `song_labels`."""
+    labels = song_labels(piece.name) if corpus in _CORPORA else {}
+    return {task: [*map({"genre": GENRES, "mood": MOODS}[task].index, names)] for task, names in labels.items()}
