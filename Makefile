@@ -1,8 +1,7 @@
-PYTHON ?= python3
+# symusic has no build for a later Python yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 SONG ?= examples/ode-to-joy.mid
-# The release that the tests and figures were run with. Empty it to take pip's choice: make run TORCH=
-TORCH ?= torch==2.13.0
 
 .PHONY: run demo test lint bench install
 
@@ -26,7 +25,6 @@ bench: install
 install: .venv/installed
 
 .venv/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit("MidiBERT needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet $(TORCH) --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@

@@ -41,7 +41,7 @@ def sample_folder(source: Path, count: int, seed: int, scratch: Path) -> Input:
         try:
             read_notes(path)
             remi(path)
-        except (MidiError, RuntimeError):
+        except MidiError, RuntimeError:
             continue
         shutil.copyfile(path, folder / f"{drawn}.mid")
         if (drawn := drawn + 1) == count:

@@ -70,7 +70,7 @@ def _latest_ratings(path: str | os.PathLike[str], model: str) -> dict[tuple[str,
                 if record["model"] == model:
                     latest[str(record[_RUN_ID]), record["variation"]] = CATCHINESS[record["rating"]], kinds
                 readable = True
-            except (ValueError, KeyError, TypeError, AttributeError):
+            except ValueError, KeyError, TypeError, AttributeError:
                 damaged.append(number)
     if damaged and not readable:
         raise ValueError(f"line {damaged[0]} of {path} is not a rating")

@@ -63,7 +63,7 @@ def write_space(folder: Path) -> None:
         emoji="🎹",
         sdk="gradio",
         sdk_version=_minimum_version(needs["gradio"]),
-        python_version="3.11",
+        python_version="3.14",
         app_file="app.py",
         license="cc-by-nc-sa-4.0",
         short_description="Understand and write MIDI music",
@@ -74,5 +74,5 @@ def write_space(folder: Path) -> None:
 
 
 def _minimum_version(requirement: str) -> str:
-    """Return the lower bound of a requirement in three parts, such as 2.13.0."""
+    """Return the lower bound of a requirement in three parts, such as 2.16.0."""
     return ".".join([*re.findall(r">=([\d.]+)", requirement)[0].split("."), "0", "0"][:3])

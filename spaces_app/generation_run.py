@@ -17,7 +17,7 @@ _MIN_UPDATE_SECONDS, _NOTES_PER_SECOND = 0.2, 20_000  # The more there is to sen
 class GenerationRun:
     """One request. `settings` are the pipeline's arguments, and `variations` its output, once it is complete."""
 
-    _running: ClassVar[WeakValueDictionary[str, "GenerationRun"]] = WeakValueDictionary()
+    _running: ClassVar[WeakValueDictionary[str, GenerationRun]] = WeakValueDictionary()
 
     def __init__(self, model: str, mode: str, piece: Piece | None, settings: Mapping[str, Any]) -> None:
         self.model, self.mode, self.piece, self.settings = model, mode, piece, settings

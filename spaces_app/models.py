@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import cast
 
 import gradio as gr
 import torch
@@ -13,7 +13,6 @@ from transformers import Pipeline
 import midibert
 from modeling_midibert import MidiAnalysisPipeline, MidiGenerationPipeline
 
-PipelineT = TypeVar("PipelineT", bound=Pipeline)
 _SHIPPED = ("melody", "encoder", "hands", "dynamics", "classifier", "similarity", "generator")
 _RECENT_ANALYSES = 8
 
@@ -36,11 +35,11 @@ class Models:
         for generator in self.offered(MidiGenerationPipeline).values():
             generator.analyzer = self.analyze
 
-    def offered(self, kind: type[PipelineT]) -> dict[str, PipelineT]:
+    def offered[PipelineT: Pipeline](self, kind: type[PipelineT]) -> dict[str, PipelineT]:
         """Return the pipelines of a class by name."""
         return cast(dict[str, PipelineT], self._pipelines[kind])
 
-    def get(self, kind: type[PipelineT], name: str | None = None) -> PipelineT:
+    def get[PipelineT: Pipeline](self, kind: type[PipelineT], name: str | None = None) -> PipelineT:
         """Return the pipeline of a name, or the shipped one."""
         offered = self.offered(kind)
         if name is not None and name not in offered:

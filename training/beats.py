@@ -48,7 +48,7 @@ def read_beats(path: Path) -> Beats:
         times, first = np.unique([float(row[0]) for row in rows], return_index=True)
         marks = [rows[index][1:][-1] for index in first]
         downbeat = np.array([mark.startswith("db") if mark[0].isalpha() else float(mark) == 1 for mark in marks])
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise ValueError(f"{path} is not a beat file: each line needs a time and the beat's number") from None
     if len(times) < 2 or not downbeat.any() or not np.isfinite(times).all():
         raise ValueError(f"{path} needs at least two beats, one of them the first of a bar")

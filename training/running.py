@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from inspect import signature
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from accelerate import Accelerator
 from accelerate.utils import set_seed
@@ -46,8 +46,6 @@ TASKS: dict[str, Callable[..., Task]] = {
 }
 ON_FROZEN_TRUNK: dict[str, Callable[..., PreTrainedModel]] = {"pieces": train_classifier, "similarity": train_pooler}
 
-_T = TypeVar("_T")
-
 
 def script_parser(description: str, recipe: str) -> ArgumentParser:
     """Describe the options that the training scripts share."""
@@ -84,7 +82,7 @@ def run_recipe(recipe: Recipe, sources: Sources, output: Path, trackers: list[st
     accelerator.end_training()
 
 
-def _call_with_data(make: Callable[..., _T], recipe: Recipe, *arguments: object) -> _T:
+def _call_with_data[T](make: Callable[..., T], recipe: Recipe, *arguments: object) -> T:
     """Call `make` with the recipe's `[data]` table as its keyword arguments."""
     try:
         signature(make).bind(*arguments, **recipe.data)

@@ -44,7 +44,7 @@ def _cells(result: Answer) -> Answer:
     return cells
 
 
-def _draw(result: Answer, title: str) -> "Figure":
+def _draw(result: Answer, title: str) -> Figure:
     from ..plots.charts import draw_timeline  # noqa: PLC0415  (matplotlib takes a while to import)
 
     return draw_timeline(result["timeline"], title)

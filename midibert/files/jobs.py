@@ -47,7 +47,7 @@ class FileJob:
         self,
         answer: Callable[[bytes], Answer],
         describe: Callable[[Answer, str], str],
-        draw: Callable[[Answer, str], "Figure"] | None = None,
+        draw: Callable[[Answer, str], Figure] | None = None,
         edit: Callable[[bytes, Answer], bytes] | None = None,
         render: Callable[[bytes, str], bytes] | None = None,
     ) -> int:
@@ -104,14 +104,14 @@ class FileJob:
             raise ValueError(f"{target} is a file, but several inputs need a folder")
 
 
-def draw_roll(result: Answer, title: str) -> "Figure":
+def draw_roll(result: Answer, title: str) -> Figure:
     """Draw the notes of a result."""
     from ..plots.piano_roll import draw_piano_roll  # noqa: PLC0415  (matplotlib takes a while to import)
 
     return draw_piano_roll(result["notes"], title)
 
 
-def picture(figure: "Figure", image_format: str) -> bytes:
+def picture(figure: Figure, image_format: str) -> bytes:
     """Return a figure as a file of a format such as "png"."""
     file = io.BytesIO()
     with warnings.catch_warnings():

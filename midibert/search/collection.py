@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -12,10 +11,9 @@ from modeling_midibert.pipelines.parallel import parallel_map
 from tokenization.midi.finding import error_reason, find_inputs
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-T = TypeVar("T")
 
 
-def read_each(
+def read_each[T](
     paths: Paths, job: Callable[[str], T], cached: Callable[[str], T | None] = lambda path: None
 ) -> tuple[dict[str, T], dict[str, str]]:
     """Return, by path, what is `cached` or else what `job` makes of each file, and why the others cannot be read."""

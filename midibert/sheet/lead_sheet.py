@@ -51,7 +51,7 @@ def write_lead_sheet(source: Source, notes: Sequence[Note], analysis: Analysis, 
 
     keys = _local_keys(analysis, measures, bars)
     signatures = _choose_signatures(keys, analysis["key"])
-    shifts = list(map(_enharmonic_shift, keys, signatures))
+    shifts = list(map(_enharmonic_shift, keys, signatures, strict=True))
     starts, changes, pitches = [bar.start for bar in bars], list(chords), tune.pitch.tolist()
     for step, chord in chords.items():
         chords[step] = chord and _respell_chord(chord, shifts[bisect_right(starts, step) - 1])

@@ -109,7 +109,7 @@ def write_musicxml(sheet: Sheet) -> bytes:
     return exporter.xmlHeader() + ElementTree.tostring(root, encoding="utf-8") + b"\n"
 
 
-def _add_heading(stream: "Measure", sheet: Sheet) -> None:
+def _add_heading(stream: Measure, sheet: Sheet) -> None:
     from music21 import clef, duration, expressions, tempo  # noqa: PLC0415
     from music21.stream.enums import ShowNumber  # noqa: PLC0415
 
@@ -130,7 +130,7 @@ def _add_heading(stream: "Measure", sheet: Sheet) -> None:
         stream.showNumber = ShowNumber.NEVER
 
 
-def _fill(stream: "Measure", measure: SheetMeasure, notes: Sequence[SheetNote]) -> None:
+def _fill(stream: Measure, measure: SheetMeasure, notes: Sequence[SheetNote]) -> None:
     """Add a measure's notes, rests and chords."""
     from music21 import note  # noqa: PLC0415
 
@@ -175,7 +175,7 @@ def _delay_chords(root: ElementTree.Element, sheet: Sheet) -> None:
             ElementTree.SubElement(harmony, "offset").text = str(delay * divisions // QUARTER)
 
 
-def _make_note(sheet_note: SheetNote, symbol: Symbol, tied_back: bool, tied_on: bool) -> "Note":
+def _make_note(sheet_note: SheetNote, symbol: Symbol, tied_back: bool, tied_on: bool) -> Note:
     from music21 import note, pitch, tie  # noqa: PLC0415
 
     letter, sharps = letter_and_alteration(sheet_note.position)
@@ -192,7 +192,7 @@ def _make_note(sheet_note: SheetNote, symbol: Symbol, tied_back: bool, tied_on: 
     return element
 
 
-def _set_duration(element: "GeneralNote", symbol: Symbol) -> None:
+def _set_duration(element: GeneralNote, symbol: Symbol) -> None:
     from music21 import duration  # noqa: PLC0415
 
     element.duration = duration.Duration(symbol.value / QUARTER)
@@ -205,7 +205,7 @@ def _set_duration(element: "GeneralNote", symbol: Symbol) -> None:
         element.duration.appendTuplet(tuplet)
 
 
-def _make_chord_symbol(chord: Chord | None) -> "ChordSymbol":
+def _make_chord_symbol(chord: Chord | None) -> ChordSymbol:
     from music21 import harmony  # noqa: PLC0415
 
     if chord is None:

@@ -27,7 +27,7 @@ class Conditioning:
     given_roll: Tensor | None  # from `roll_prefix_sums`
     control_ids: Tensor | None  # (batch, sixteenths, controls)
 
-    def batch_repeat_interleave(self, repeats: int) -> "Conditioning":
+    def batch_repeat_interleave(self, repeats: int) -> Conditioning:
         """Repeat each piece of the batch."""
         tensors: list[Any] = [v if v is None else v.repeat_interleave(repeats, 0) for v in vars(self).values()]
         return Conditioning(*tensors)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -29,16 +28,13 @@ _NEVER = -(2**40)  # an onset
 SIXTEENTHS_PER_BEAT = 4
 SIXTEENTH, FOUR_BEATS = STEPS_PER_BEAT // SIXTEENTHS_PER_BEAT, 4 * STEPS_PER_BEAT  # steps
 
-Constant = TypeVar("Constant", Tensor, tuple[Tensor, ...])
-Steps = TypeVar("Steps", int, Ints, Tensor)
 
-
-def cached_tensor(make: Callable[..., Constant]) -> Callable[..., Constant]:
+def cached_tensor[Constant: (Tensor, tuple[Tensor, ...])](make: Callable[..., Constant]) -> Callable[..., Constant]:
     """Memoize constant tensors. They are made outside inference mode, so that training can use them too."""
     return cache(torch.inference_mode(False)(make))
 
 
-def nearest_sixteenth(steps: Steps) -> Steps:
+def nearest_sixteenth[Steps: (int, Ints, Tensor)](steps: Steps) -> Steps:
     """Round a time to a number of sixteenths."""
     return (steps + SIXTEENTH // 2) // SIXTEENTH
 
@@ -107,7 +103,7 @@ class ContextFeatures:
     notes_on_sixteenth: Tensor  # (batch, notes): how many the instrument has played on this sixteenth
 
     @classmethod
-    def from_history(cls, history: Tensor, onset: Tensor, instrument: Tensor) -> "ContextFeatures":
+    def from_history(cls, history: Tensor, onset: Tensor, instrument: Tensor) -> ContextFeatures:
         """Derive the features from `history_windows`. `onset` and `instrument` are (batch, notes)."""
         pitch, same_instrument = history[PITCH], history[INSTRUMENT] == instrument[..., None]
         note_count, latest = (history[NOTE_COUNT] * same_instrument).max(-1, keepdim=True)

@@ -47,12 +47,12 @@ class BarGrid:
     points: list[GridPoint]
 
     @classmethod
-    def from_notes(cls, notes: Ints) -> "BarGrid":
+    def from_notes(cls, notes: Ints) -> BarGrid:
         """Follow the bars of some notes, (columns, notes)."""
         return cls([*map(GridPoint._make, notes[[ONSET, POSITION, METRE, TEMPO]].T.tolist())])
 
     @classmethod
-    def from_tempo(cls, bpm: float, metre: tuple[int, int]) -> "BarGrid":
+    def from_tempo(cls, bpm: float, metre: tuple[int, int]) -> BarGrid:
         """Keep one tempo and metre, with a bar line at step 0."""
         numerator, denominator = metre
         metre_id = FIRST_VALUE + 32 * (denominator.bit_length() - 1) + numerator - 1

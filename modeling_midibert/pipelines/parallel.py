@@ -4,16 +4,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from operator import length_hint
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 _MOST_THREADS = 4  # More would only wait for the GIL.
 
 
-def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Generator[Future[Output], None, None]:
+def parallel_map[Item, Output](function: Callable[[Item], Output], items: Iterable[Item]) -> Generator[Future[Output]]:
     """Yield a future for each item in order, with only a few started ahead of it."""
     cores = torch.get_num_threads()
     threads = max(min(cores, _MOST_THREADS, length_hint(items, 2 * _MOST_THREADS) // 2), 1)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,12 +17,11 @@ from tokenization.notes import Floats, Ints, Notes
 from ..blocks.losses import output_scores
 from .parallel import parallel_map
 
-Value = TypeVar("Value")
 Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class PassThrough(Generic[Value]):
+class PassThrough[Value]:
     """Carries a value from `preprocess` to `postprocess`. Batching leaves an object of an unknown class untouched."""
 
     value: Value

@@ -37,7 +37,7 @@ class _Passages:
 class _EncodedPiece:
     """A piece that is encoded at most twice: as it is, and reduced to one piano."""
 
-    def __init__(self, notes: Notes, pipeline: "MidiClassificationPipeline") -> None:
+    def __init__(self, notes: Notes, pipeline: MidiClassificationPipeline) -> None:
         self.notes, self.model, self.tokenizer = notes, pipeline.model, pipeline.tokenizer
         self.encoded: dict[bool, _Passages] = {}
 
@@ -76,7 +76,7 @@ class _EncodedPiece:
 class _WindowedPiece:
     """The same, for the papers' models, which have one task and an answer for each window."""
 
-    def __init__(self, notes: Notes, pipeline: "MidiClassificationPipeline") -> None:
+    def __init__(self, notes: Notes, pipeline: MidiClassificationPipeline) -> None:
         model, tokens = pipeline.model, pipeline.tokenizer(notes, return_tensors="pt", return_note_index=True)
         self.config = model.config
         index = tokens.pop("note_index")[0].numpy()

@@ -31,7 +31,7 @@ class NewNotes(NamedTuple):
     velocity: Ints
     instrument: Ints
 
-    def select(self, rows: NDArray[np.bool_]) -> "NewNotes":
+    def select(self, rows: NDArray[np.bool_]) -> NewNotes:
         """Return some of the notes."""
         return NewNotes(*(column[rows] for column in self))
 
@@ -89,7 +89,7 @@ class NoteInserter:
             )
         for status, ticks, velocity in (NOTE_OFF, new.end, 0 * new.velocity), (NOTE_ON, new.onset, new.velocity):
             messages = map(bytes, np.stack([status | placement.channel % 16, new.pitch, velocity], 1).tolist())
-            added += map(TrackEvent, ticks.tolist(), placement.track.tolist(), messages)
+            added += map(TrackEvent, ticks.tolist(), placement.track.tolist(), messages, strict=True)
         end = int(max(new.end.max(initial=0), self.file.notes.end.max(initial=0)))
         added += (event._replace(tick=end + event.tick) for event in after)
 

@@ -215,7 +215,7 @@ class _Encoder:
     @classmethod
     def of(
         cls, clock: StepClock, notes: Notes, onset: Floats, rows: NDArray[np.bool_], first: int, tempo: float
-    ) -> "_Encoder":
+    ) -> _Encoder:
         """Count from the bar line before the step `first`, and before the notes in `rows`."""
         origin = int(clock.bar_line(clock.bar_at(onset[rows].min(initial=first) + 0.5)))
         return cls(clock.counted_from(origin), notes, (onset - origin).clip(0), origin, tempo)

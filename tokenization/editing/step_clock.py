@@ -63,7 +63,9 @@ class StepClock:
         metres = [Metre(*pair) if is_usable_metre(*pair) else _COMMON_TIME for pair in timeline.metres.tolist()]
         steps, first = np.unique(np.append(starts, starts[1:] - 1), return_index=True)
         knots = np.append(ticks, ticks[:-1] + (lengths - 1) * rate)[first]
-        return cls(timeline, steps.astype(np.float64), knots, rate, [*map(Measure, starts.tolist(), metres)])
+        return cls(
+            timeline, steps.astype(np.float64), knots, rate, [*map(Measure, starts.tolist(), metres, strict=True)]
+        )
 
     @classmethod
     def _of_beats(cls, analysis: Analysis, timeline: Timeline, until: float, on_grid: bool) -> Self:

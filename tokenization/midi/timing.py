@@ -45,7 +45,7 @@ class Timeline:
         span = _span(self.tempo_second, seconds)
         return self.tempo_tick[span] + (seconds - self.tempo_second[span]) / self.tick_seconds[span]
 
-    def with_tempo(self, tick: int, micros: int) -> "Timeline":
+    def with_tempo(self, tick: int, micros: int) -> Timeline:
         """Return the timeline with one more tempo, in microseconds per quarter note."""
         return Timeline(self.division, self.scores, {tick: micros})
 

@@ -29,7 +29,7 @@ class LabelOptions:
     column: str | None = None
 
     @classmethod
-    def of(cls, table: str | os.PathLike[str] | None, column: str | None) -> "LabelOptions":
+    def of(cls, table: str | os.PathLike[str] | None, column: str | None) -> LabelOptions:
         """Make the options from a user's arguments."""
         return cls(None if table is None else Path(table), None if column is None else column_name(column))
 

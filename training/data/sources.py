@@ -118,7 +118,7 @@ def content_digest(source: str) -> str | None:
     try:
         tree = HfApi().list_repo_tree(source, repo_type="dataset", recursive=True)
         blobs = {file.path: file.blob_id for file in tree if isinstance(file, RepoFile)}
-    except (OSError, httpx.HTTPError):
+    except OSError, httpx.HTTPError:
         return None
     return _text_digest(sorted(blob for blob in blobs.items() if blob[0].endswith(".parquet")))
 
@@ -152,7 +152,7 @@ def _inner_corpora(folder: Path) -> list[str]:
 def _has_midi_column(shard: Path) -> bool:
     try:
         return "midi" in pq.read_schema(shard).names
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -42,7 +42,7 @@ class Schedule:
         if self.optimizer not in ("muon", "adamw"):
             raise ValueError("train.optimizer must be muon or adamw")
 
-    def for_examples(self, count: int) -> "Schedule":
+    def for_examples(self, count: int) -> Schedule:
         """Turn epochs of so many examples into steps."""
         if not self.epochs:
             return self

@@ -44,7 +44,7 @@ def _read_record(output: Path) -> dict[str, Any]:
     """Return the record in a folder, or nothing if the folder has none of the files that a run writes."""
     try:
         record = json.loads((output / RECORD).read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         record = None
     if isinstance(record, dict) and {"task", "train"} <= record.keys():
         return record

@@ -49,7 +49,7 @@ class Run:
     """A recipe or a baseline, which is also its name, and the run that it starts from."""
 
     recipe: str
-    start: "Run | None" = None
+    start: Run | None = None
     task: str = ""  # of a baseline
     corpus: str = ""  # the only one that it is given
 

@@ -31,7 +31,7 @@ class Predictions:
         self.truth.append(np.broadcast_to(truth, len(rows)).astype(np.int64))
         self.groups += [group] * len(rows)
 
-    def merged(self, labels: Sequence[str], mapping: Sequence[int]) -> "Predictions":
+    def merged(self, labels: Sequence[str], mapping: Sequence[int]) -> Predictions:
         """Return the predictions over coarser `labels`. `mapping` has the new index of each present label."""
         new = np.array(mapping, np.int64)
         return Predictions(

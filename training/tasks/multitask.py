@@ -186,7 +186,7 @@ def _sample(corpus: Corpus, count: int) -> list[Piece]:
 def _pedal(midi: bytes) -> Floats:
     try:
         tracks = symusic.Score.from_midi(midi, "second").tracks
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         return np.zeros((2, 0))
     pedals = max((track.pedals for track in tracks), key=len).numpy()
     return np.array([pedals["time"], pedals["time"] + pedals["duration"]], float)[:, np.argsort(pedals["time"])]

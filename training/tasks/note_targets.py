@@ -43,7 +43,7 @@ class Spans:
     labels: list[str]
 
     @classmethod
-    def parse(cls, text: str) -> "Spans":
+    def parse(cls, text: str) -> Spans:
         """Read a file's text."""
         rows = [line.split(maxsplit=2) for line in text.splitlines() if line.strip()]
         return cls(np.array([row[:2] for row in rows], float).reshape(-1, 2), [row[2].strip() for row in rows])
@@ -147,7 +147,7 @@ class MetricalPlaces:
     metre: Ints  # an index into `METRES`, `OTHER_METRE_INDEX` or a value of `SIMPLE_OR_COMPOUND`
 
     @classmethod
-    def of(cls, piece: Piece) -> "MetricalPlaces | None":
+    def of(cls, piece: Piece) -> MetricalPlaces | None:
         """Follow a piece's beat file, or else the bars of its MIDI file if the notes keep to them."""
         notes = piece.notes
         if piece.beats:
@@ -184,7 +184,7 @@ class MetricalPlaces:
             "metre": self.metre[rows],
         }
 
-    def in_three(self, notes: Notes) -> tuple[Notes, "MetricalPlaces", NDArray[np.bool_]]:
+    def in_three(self, notes: Notes) -> tuple[Notes, MetricalPlaces, NDArray[np.bool_]]:
         """Cut the fourth beat out of each bar of a piece in 4/4. Return its notes, their places, and which remain.
 
         Nearly all pop is in 4/4, so without this a model tells the metre from the style.

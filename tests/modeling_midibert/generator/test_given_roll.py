@@ -24,4 +24,6 @@ def test_the_roll_loses_no_precision_after_an_hour_at_the_fastest_tempo(seed):
     pitches = torch.from_numpy(np.random.default_rng(seed).integers(0, 60, 60 * 400))
     onsets = STEPS_PER_BEAT * torch.arange(1, 20)[None]
     at_the_end = roll_features(roll_prefix_sums(melody(pitches)), onsets + STEPS_PER_BEAT * (len(pitches) - 20))
-    assert all(map(torch.equal, at_the_end, roll_features(roll_prefix_sums(melody(pitches[-20:])), onsets)))
+    assert all(
+        map(torch.equal, at_the_end, roll_features(roll_prefix_sums(melody(pitches[-20:])), onsets), strict=True)
+    )
