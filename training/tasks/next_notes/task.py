@@ -36,10 +36,8 @@ from .note_table import NoteTable
 from .passages import Passage, split_parts
 
 # Shares of the examples. An ending is tried more often than it is found.
-_GIVEN_PARTS, _GIVEN_WITH_LEAD = (
-    0.22,
-    0.25,
-)  # of a band's examples; and more with a known lead, twice as many on a piano
+_GIVEN_PARTS = 0.22  # of a band's
+_GIVEN_WITH_LEAD = 0.25  # more where the lead is known, and twice that on a piano
 _CUT_OPENING, _DAMAGED = 0.15, 0.25
 _FORMS = {"middle": 0.5, "reharmonised": 0.09, "infilling": 0.18, "ending": 0.18, "encore": 0.05}
 _KEEP_GENRE, _KEEP_INSTRUMENTS, _KEEP_STYLE = 0.6, 0.7, 0.6
