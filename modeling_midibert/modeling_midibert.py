@@ -32,7 +32,8 @@ from .encoder.views import NoteValues, PartPooling, View
 from .heads.masked_lm_head import MaskedLMHead
 from .heads.note_heads import NoteHeads, mlp_head, multitask_loss
 from .heads.passages import ANALYSIS_SECTIONS, FIXED, PASSAGE, passage_features
-from .heads.piece_head import PassagePool, PieceHead, PieceHeads, Pooler
+from .heads.piece_head import PassagePool, PieceHead, PieceHeads
+from .heads.pooler import Pooler
 from .pipelines.pipeline_registry import PIPELINES  # noqa: F401  (`save_pretrained` keeps only imported files)
 
 # PEFT trains and saves a head only if it is named `classifier`. Checkpoints store the piece heads as `heads`.
@@ -79,8 +80,8 @@ class MidiBertPreTrainedModel(PreTrainedModel):
             initialization.ones_(module.gain)
             initialization.ones_(module.emphasis)
         elif isinstance(module, Pooler):
-            initialization.zeros_(module.tune_centre)
-            initialization.ones_(module.tune_gain)
+            for name, buffer in module.named_buffers(recurse=False):
+                initialization.constant_(buffer, float(name != "tune_centre"))
         elif isinstance(module, PieceHead):
             initialization.zeros_(module.class_centres)
             initialization.constant_(module.class_reach, math.inf)
@@ -107,7 +108,8 @@ class MidiBertModel(MidiBertPreTrainedModel):
         self.note_heads = NoteHeads(config.hidden_size, tasks) if tasks else None
         self.state_features = 2 * len(self.pooled_depths) * config.hidden_size
         self.passage_features = FIXED + self.state_features + sum(ANALYSIS_SECTIONS) * bool(tasks)
-        self.pooler = Pooler(self.passage_features, config.embedding_size) if config.embedding_size else None
+        size = config.embedding_size
+        self.pooler = Pooler(self.passage_features, size, analyses=bool(tasks)) if size else None
         self.post_init()
 
     @can_return_tuple

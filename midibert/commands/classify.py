@@ -57,7 +57,9 @@ def _describe(result: Answer, name: str) -> str:
 
 def _lines(result: Answer) -> Iterator[str]:
     for task in (key for key in result if key not in RESERVED_KEYS):
-        ranking = ", ".join(f"{display_name(answer['label'])} {answer['score']:.0%}" for answer in result[task][:_TOP_K])
+        ranking = ", ".join(
+            f"{display_name(answer['label'])} {answer['score']:.0%}" for answer in result[task][:_TOP_K]
+        )
         doubt = f" (but {plain_words(result['doubts'][task])})" if task in result["doubts"] else ""
         yield f"  {task:<12} {ranking}{doubt}"
         for label, passages in groupby(result.get("timeline", {}).get(task, ()), lambda p: p["labels"][0]["label"]):

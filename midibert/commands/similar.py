@@ -11,13 +11,14 @@ from ..files.report import Answer, list_left_out, printable, report
 from ..search.duplicates import find_duplicates
 from ..search.library import Library
 
-_MATCH_COLUMNS = ("match", "score")
+_MATCH_COLUMNS = ("match", "score", "verdict")
 
 
 def run(args: Namespace) -> int:
     """List the closest pieces to each file, or the groups of copies and versions."""
+    pipeline = load_pipeline(args.model, args.device, "midi-embedding")
     if args.duplicates:
-        groups, unreadable = find_duplicates([*args.library, *args.files])
+        groups, unreadable = find_duplicates([*args.library, *args.files], pipeline)
         list_left_out(unreadable)
         if args.csv:
             table = CsvTable(("group", "kind"), dict)
@@ -30,7 +31,7 @@ def run(args: Namespace) -> int:
         if not groups and not args.json:
             print("No copies or versions were found")
         return 0
-    library = Library(args.library, load_pipeline(args.model, args.device, "midi-embedding"))
+    library = Library(args.library, pipeline)
     list_left_out(library.unreadable)
 
     def search(source: InputFile) -> Answer:
@@ -47,6 +48,11 @@ def _cells(result: Answer) -> Answer:
 
 
 def _describe(result: Answer, name: str) -> str:
-    prefixes = (f"  {m['kind']:<7}" if "kind" in m else f"  {m['score']:.3f}" for m in result["matches"])
-    lines = (f"{prefix}  {match['file']}" for prefix, match in zip(prefixes, result["matches"], strict=True))
-    return "\n".join([name, *map(printable, lines)])
+    return "\n".join([name, *(printable(f"  {_judgement(match)}  {match['file']}") for match in result["matches"])])
+
+
+def _judgement(match: Answer) -> str:
+    if "kind" in match:
+        return f"{match['kind']:<7}"
+    verdict = f"version {match['same_song']:.0%}" if match["verdict"] == "version" else match["verdict"]
+    return f"{match['score']:.3f}" + (f"  {verdict:<12}" if verdict else "")

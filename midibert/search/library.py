@@ -13,7 +13,7 @@ from tokenization.midi.reading import Source, read_bytes
 
 from .collection import Paths, read_each
 
-_BLOCK_SIZE = 1024  # pieces compared at once
+_MOST_NAMES = 16  # under which a library may hold the query itself, through links
 
 
 class Library:
@@ -34,13 +34,10 @@ class Library:
         return vector
 
     def search(self, piece: Source, count: int = 10) -> list[dict[str, Any]]:
-        """Return the closest pieces by cosine similarity as `{"file", "score"}`, best first. The query is left out."""
-        query = torch.tensor(self.vector(piece)).float()
-        scores = torch.cat([block.float() @ query for block in self.vectors.split(_BLOCK_SIZE)])
-        matches: list[dict[str, Any]] = []
-        for index in scores.argsort(descending=True, stable=True).tolist():
-            if len(matches) == count:
-                break
-            if not (isinstance(piece, str | os.PathLike) and os.path.samefile(piece, self.files[index])):
-                matches.append({"file": self.files[index], "score": min(round(float(scores[index]), 3), 1.0)})
-        return matches
+        """Return the closest pieces, each its `"file"` with what the pipeline's `compare` says. The query is left out."""
+        is_path, matches = isinstance(piece, str | os.PathLike), list[dict[str, Any]]()
+        for match in self.pipeline.compare(self.vector(piece), self.vectors, count + _MOST_NAMES):
+            file = self.files[match.pop("index")]
+            if not (is_path and os.path.samefile(piece, file)):  # type: ignore[arg-type]
+                matches.append({"file": file, **match})
+        return matches[:count]

@@ -7,14 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from tokenization.matching.fingerprint import FINGERPRINT_SIZE
-
 from ..configuration_midibert import PieceTask
 from .passages import COUNTED
 
 _LIMIT = 6  # standard deviations; nothing is learned about what lies beyond
-_DROPOUT = 0.3
-_SOUND_SHARE = 0.2  # of the similarity of two pieces; their melodies decide the rest
+DROPOUT = 0.3
 
 
 class PassagePool(nn.Module):
@@ -39,13 +36,13 @@ class PassagePool(nn.Module):
 
 
 class PieceHead(nn.Module):
-    """An ensemble of linear probes on pooled passages, whose logits are averaged."""
+    """A linear probe on pooled passages, or several `members` whose logits are averaged."""
 
     def __init__(self, features: int, labels: int, members: int = 1) -> None:
         super().__init__()
         self.members = members
         self.pool = PassagePool(features)
-        self.dropout = nn.Dropout(_DROPOUT)
+        self.dropout = nn.Dropout(DROPOUT)
         self.out = nn.Linear(features, members * labels)
         # Where each class's training pieces lie after pooling.
         self.class_centres = nn.Buffer(torch.zeros(labels, features))
@@ -81,26 +78,3 @@ class PieceHeads(nn.Module):
     def forward(self, passages: Tensor, notes: Tensor) -> Tensor:
         """Return (batch, labels of all tasks)."""
         return torch.cat([head(passages, notes).logits for head in self.heads], -1)
-
-
-class Pooler(nn.Module):
-    """A contrastive embedding of a piece's sound, which lies close to those of its other arrangements."""
-
-    def __init__(self, features: int, size: int) -> None:
-        super().__init__()
-        self.pool = PassagePool(features)
-        self.dropout = nn.Dropout(_DROPOUT)
-        self.out = nn.Linear(features, size)
-        # These whiten the melody fingerprint, because phrases that most pieces have make no two of them alike.
-        self.tune_centre = nn.Buffer(torch.zeros(FINGERPRINT_SIZE))
-        self.tune_gain = nn.Buffer(torch.ones(FINGERPRINT_SIZE))
-
-    def forward(self, passages: Tensor, notes: Tensor) -> Tensor:
-        """Return (batch, size), of length 1."""
-        return F.normalize(self.out(self.dropout(self.pool(passages, notes))).float(), dim=-1)
-
-    def join(self, sound: Tensor, fingerprint: Tensor) -> Tensor:
-        """Join a piece's `sound` from this module and its `melody_fingerprint` into one vector of length 1."""
-        whitened = (F.normalize(fingerprint.float(), dim=0) - self.tune_centre.cpu()) * self.tune_gain.cpu()
-        melody = F.normalize(whitened * fingerprint.any(), dim=0)
-        return F.normalize(torch.cat([sound * _SOUND_SHARE**0.5, melody * (1 - _SOUND_SHARE) ** 0.5]), dim=0)

@@ -9,6 +9,7 @@ import gradio as gr
 from gradio.components import Component
 
 from midibert.files.listing import INSTRUMENTS
+from midibert.wording import display_name
 from modeling_midibert import MidiGenerationPipeline
 from tokenization.harmony.chord_symbols import key_name
 
@@ -16,7 +17,6 @@ from ..calls import PRIVATE
 from ..generation_settings import MAX_VARIATIONS, read_length
 from ..models import Models
 from ..panel import Panel
-from midibert.wording import display_name
 
 _MODES = {
     "continue": "Continue the piece",

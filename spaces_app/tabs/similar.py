@@ -1,7 +1,8 @@
 """Other pieces, ranked by their similarity to this one. `similar.js` keeps them, and their embeddings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from html import escape
+from typing import Any
 
 import gradio as gr
 
@@ -15,7 +16,7 @@ from ..pieces import MAX_NOTES, Piece
 from ..player import View, as_it_is
 
 MAX_FILES, MAX_TOTAL_NOTES = 50, 5 * MAX_NOTES
-_REMARK = "A copy scores 1, and another arrangement from about 0.1 up. Unrelated pieces rarely pass 0.2."
+_REMARK = "A version is probably the same song, in any key or tempo. The bars show how much two pieces have in common."
 _BUTTONS = {"listen": "Listen", "open": "Open", "remove": "✕"}
 
 
@@ -32,9 +33,8 @@ def add_similar_tab(models: Models) -> None:
                 if len(others) > MAX_FILES or notes > MAX_TOTAL_NOTES:
                     raise ValueError(f"this page ranks up to {MAX_FILES} files, with {MAX_TOTAL_NOTES:,} notes")
             vectors.append(other.get("vector") or embed(candidate.midi).tolist())
-        query = embed(piece.midi)
-        ranked = sorted(((float(query @ vector), at) for at, vector in enumerate(vectors)), key=lambda row: -row[0])
-        rows = "".join(_row(at, others[at]["name"], score, request["own"]) for score, at in ranked)
+        ranked = embed.compare(embed(piece.midi), vectors)
+        rows = "".join(_row(match, others[match["index"]]["name"], request["own"]) for match in ranked)
         title = f"{'Your files' if request['own'] else 'The examples'}, the closest first"
         versions = []
         if request["match"]:
@@ -48,10 +48,11 @@ def add_similar_tab(models: Models) -> None:
         panel.refresh_on([model])
 
 
-def _row(at: int, name: str, score: float, removable: bool) -> str:
+def _row(match: Mapping[str, Any], name: str, removable: bool) -> str:
+    at, score = match["index"], match["score"]
     buttons = "".join(
         f'<button data-action="{action}" data-at="{at}" aria-label="{action.title()} {escape(name)}">{text}</button>'
         for action, text in _BUTTONS.items()
         if removable or action != "remove"
     )
-    return bar(name, score, f"{score:.2f}", f"<span>{buttons}</span>")
+    return bar(name, score, f"{score:.2f} {match['verdict'] or ''}", f"<span>{buttons}</span>")

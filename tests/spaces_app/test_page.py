@@ -112,7 +112,7 @@ def test_files_to_compare_add_up_and_a_match_is_heard_beside_the_piece(page):
     upload(page, "others", ("far.mid", CLEAN.read_bytes()), ("bad.mid", (CASES / "cut-off.mid").read_bytes()))
     expect(panel).to_contain_text("bad.mid: the file is cut off")
     upload(page, "others", ("huge.mid", TOO_LARGE), ("near.mid", BAND.read_bytes()))
-    expect(panel.locator(".score")).to_contain_text(["near1.00", "far"])
+    expect(panel.locator(".score")).to_contain_text(["near1.00 copy", "far"])
     expect(panel).to_contain_text("huge.mid: the file is larger than 2 MB")
 
     button(page, "Listen far").click()

@@ -16,6 +16,7 @@ from training.running import ON_FROZEN_TRUNK, TASKS, run_recipe
 PATHS = sorted(RECIPES.glob("*.toml"))
 SPLITS = ["train"] * 4 + ["validation", "test"]
 SHORT = {"steps": 1, "notes": 128, "most_pieces": 4, "validation_pieces": 1}
+OWN_LABELS = {"labels": [], "labelled_by": "label", "most_pieces": 4}
 
 
 class HeldOutError(Exception):
@@ -81,7 +82,7 @@ def test_a_recipe_trains_and_validates_without_the_test_split(path, guarded, tmp
     accepted = signature((TASKS | ON_FROZEN_TRUNK)[recipe.task]).parameters
     data = recipe.data | {name: value for name, value in SHORT.items() if name in accepted}
     if recipe.task == "pieces":
-        data["tasks"] = {name: task | {"steps": 0} for name, task in data["tasks"].items()}
+        data["tasks"] = {name: task | OWN_LABELS for name, task in data["tasks"].items()}
     sources = dict.fromkeys(["pop909", "lakh", *corpora_named(data)], guarded)
     run_recipe(replace(recipe, data=data), sources, tmp_path)
     assert (tmp_path / "model" / "model.safetensors").exists()

@@ -39,7 +39,7 @@ def test_a_users_own_table_and_column(flat, run, tmp_path):
     assert not (tmp_path / "mine").exists()
 
     options = ["--labels", "in/tags.csv", "--label-column", "Mood"]
-    status, lines, errors = run("finetune", "in", "-o", "mine", "--steps", 1, "--start", TINY, *options)
+    status, lines, errors = run("finetune", "in", "-o", "mine", "--no-other", "--start", TINY, *options)
     assert (status, lines[0], errors) == (0, "Labels: bright, dark", ["Left out 1 file(s) with no label"])
     assert run("dataset", "in", "-o", "built", *options)[0] == 0
     assert count_labels({"": "built"}) == {"bright": 6, "dark": 5, "": 1}
@@ -78,6 +78,6 @@ def test_notes_then_a_table_of_classes_in_one_folder_and_no_workers_even_on_a_gp
     [by_track] = midibert.finetune(tmp_path / "in", tmp_path / "mine", start=TINY, steps=1)
     flat("metadata.csv", "file_name,genre", "{file},{mood}")
     [by_piece] = midibert.finetune(tmp_path / "in", tmp_path / "mine", start=TINY, steps=1, force=True)
-    assert (by_track.labels, by_piece.labels) == (["left hand", "tune"], ["bright", "dark"])
+    assert (by_track.labels, by_piece.labels) == (["left hand", "tune"], ["bright", "dark", "other"])
     assert midibert.load(tmp_path / "mine").task == "midi-classification"
     assert set(workers) == {0}

@@ -23,7 +23,7 @@ from .labelled_pieces import LabelledPiece
 from .piece_augmentations import augmented
 
 _EXCERPT_PASSAGE = 256  # notes
-_VALIDATION_FACTOR = 3  # Validation pieces calibrate a head, so more of them is encoded.
+_VALIDATION_FACTOR = 2  # Validation pieces calibrate a head, so more of them is encoded.
 _BLOCK, _BATCH_NOTES = 64, 4096  # pieces that are sorted by length, and notes that are encoded at once
 
 EncoderInput = tuple[Notes, int | None]  # a piece, and the most notes of it that the encoder reads
@@ -46,7 +46,8 @@ class FeatureExtractor:
 
     def __init__(self, trunk: MidiBertModel, task: PieceTask) -> None:
         self.model, self.task = trunk.eval(), task
-        self.learned, self.hand_crafted = ArrayCache("halves", trunk), ArrayCache("histograms", nn.Identity())
+        encoder = nn.ModuleList(module for name, module in trunk.named_children() if name != "pooler")
+        self.learned, self.hand_crafted = ArrayCache("halves", encoder), ArrayCache("histograms", nn.Identity())
 
     def halves(self, inputs: Sequence[EncoderInput]) -> Float16Array:
         """Return the mean features of each half of each piece, (pieces, 2, features)."""

@@ -36,7 +36,7 @@ class _Samples(NamedTuple):
     share: Tensor  # of its piece
     validates: Tensor  # whether it is a validation piece as it is
 
-    def rows(self, mask: Tensor) -> "_Samples":
+    def rows(self, mask: Tensor) -> _Samples:
         return _Samples(*(column[mask] for column in self))
 
 

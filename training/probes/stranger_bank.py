@@ -36,7 +36,9 @@ def write_bank(sources: Sources) -> None:
     """Store a sample of the corpora's train splits."""
     corpora, takes = dict.fromkeys(_PIECES, OTHER), ["whole", "restyled", "clip"]
     task = PieceTask([OTHER], corpora=corpora, most_pieces=_PIECES, takes=takes, encoded_notes=1)
-    pieces = FeatureExtractor(load_trunk("trunk"), task).encode_for_training(TaskPieces(sources, task).fitted(["train"]))
+    pieces = FeatureExtractor(load_trunk("encoder"), task).encode_for_training(
+        TaskPieces(sources, task).fitted(["train"])
+    )
     chosen = np.random.default_rng(0).choice(3, len(pieces), p=[1 - _AUGMENTED, _AUGMENTED / 2, _AUGMENTED / 2])
     features = np.stack([piece.features[take] for piece, take in zip(pieces, chosen, strict=True)])
     roots = np.rint(np.sqrt(features[:, :COUNTED]) * _LEVELS).astype(np.uint8)

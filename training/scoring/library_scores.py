@@ -45,7 +45,7 @@ _AXES = {
 class _CachedNotes(EncodedNotes):
     """A piece as one passage with its mean features, which is the same to a head with uniform attention."""
 
-    def __init__(self, notes: Notes, pipeline: "_CachedPipeline") -> None:
+    def __init__(self, notes: Notes, pipeline: _CachedPipeline) -> None:
         super().__init__(notes, pipeline)
         self.extractor = pipeline.extractor
 
@@ -120,7 +120,9 @@ class LibraryScores:
             for name in tasks.keys() & answer.keys():
                 if (known := labelled[name].get(_key(piece))) or tasks[name].knows_strangers:
                     best = answer[name][0]
-                    rows.append((name, best["score"], best["label"] in (known.labels if known else [OTHER]), piece.group))
+                    rows.append(
+                        (name, best["score"], best["label"] in (known.labels if known else [OTHER]), piece.group)
+                    )
         names, scores, right, groups = map(np.array, zip(*rows, strict=True))
         sure, by_task = scores >= _SURE, {name: names == name for name in tasks if name in names}
         errors = {name: calibration_error(scores[own], right[own]) for name, own in by_task.items()}
@@ -140,11 +142,15 @@ class LibraryScores:
             return np.array([scores[label] for label in task.labels])
 
         notes = (augmented(piece.read(), augmentation, whole=True) for piece in pieces)
-        return [(piece, in_order(self.pipeline(own, tasks=task.name))) for piece, own in zip(pieces, notes, strict=True)]
+        return [
+            (piece, in_order(self.pipeline(own, tasks=task.name))) for piece, own in zip(pieces, notes, strict=True)
+        ]
 
     def _score_genres(self, task: PieceTask, pieces: Sequence[LabelledPiece], measure: str) -> Iterator[Measurement]:
         songs = [piece for piece in pieces if piece.corpus in LAKH]
-        yield from self._score_bands(task, _BANDS._replace(headline="accuracy"), self._probabilities(task, songs), measure)
+        yield from self._score_bands(
+            task, _BANDS._replace(headline="accuracy"), self._probabilities(task, songs), measure
+        )
         reduced = Subset("some of those songs reduced to one piano", lambda _: True, "accuracy")
         yield from score_subset(task, reduced, self._probabilities(task, _sample(songs, _SAMPLE), "restyled"), measure)
         pianos = self._probabilities(task, _sample([piece for piece in pieces if piece.corpus in _PIANOS], _SAMPLE))
@@ -187,7 +193,9 @@ def _sample(
     return kept
 
 
-def _score_axes(task: PieceTask, answers: Sequence[tuple[LabelledPiece, Floats]], measure: str) -> Iterator[Measurement]:
+def _score_axes(
+    task: PieceTask, answers: Sequence[tuple[LabelledPiece, Floats]], measure: str
+) -> Iterator[Measurement]:
     """Score predictions of the four quadrants of emotion as valence and as arousal."""
     quadrants = Predictions(task.labels)
     for piece, row in answers:

@@ -110,7 +110,9 @@ class PieceScores:
         """Fit a head to the `paper_split` of Chou et al., with their corpus and labels alone. Score it as they do."""
         if not (protocol := _CHOU.get(self.task.name)):
             return
-        pieces = [piece for piece in self.pieces.all if piece.corpus == protocol.corpus and piece.row.get("paper_split")]
+        pieces = [
+            piece for piece in self.pieces.all if piece.corpus == protocol.corpus and piece.row.get("paper_split")
+        ]
         if not pieces:
             return
         task = replace(self.task, labels=[label for label in self.task.labels if label != OTHER], covers_all=True)

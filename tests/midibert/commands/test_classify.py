@@ -14,7 +14,7 @@ from tokenization.midi.writing import write_notes
 from training.data.augment import flatten
 
 BAND = EXAMPLES / "ode-to-joy.mid"
-TASKS = ["genre", "emotion", "style", "composer", "rock-artist", "game-genre"]
+TASKS = ["genre", "emotion", "style", "composer", "rock-artist", "game-genre", "family"]
 
 
 def best(answer, task):
@@ -27,7 +27,7 @@ def test_a_named_task_always_ranks_its_labels(run):
         assert answer.keys() == {"file", "style", "emotion", "skipped", "doubts"}
         assert sorted(row["label"] for row in answer["emotion"]) == ["Q1 happy", "Q2 tense", "Q3 sad", "Q4 calm"]
         scores = [row["score"] for row in answer["style"]]
-        assert (len(scores), scores, sum(scores)) == (8, sorted(scores, reverse=True), pytest.approx(1, abs=1e-3))
+        assert (len(scores), scores, sum(scores)) == (9, sorted(scores, reverse=True), pytest.approx(1, abs=1e-3))
         assert "style" in answer["doubts"]
     assert (status, len(lines)) == (0, 2)
     assert "no task mood" in run("classify", BAND, "--task", "mood")[2][0]
@@ -40,7 +40,8 @@ def test_tasks_that_do_not_apply_are_left_out_with_the_reason(classifier, run):
     band = classifier(BAND)
     assert band["skipped"]["style"] == "the piece is not for solo piano"
     assert sorted([*band.keys() & TASKS, *band["skipped"]]) == sorted(TASKS)
-    assert len(band.keys() & {"composer", "rock-artist", "game-genre"}) <= 1
+    assert len(band.keys() & {"composer", "rock-artist"}) <= 1
+    assert band["skipped"]["family"] == band["skipped"]["game-genre"] == "it answers only when it is asked for"
     assert "  style        left out: the piece is not for solo piano" in run("classify", BAND)[1]
 
 
@@ -52,9 +53,22 @@ def test_noise_is_an_outlier(classifier):
             onset, onset + rng.uniform(0.05, 2, 600), *rng.integers(1, 128, (2, 600)), instrument
         )
         answer = classifier(noise)
-        assert answer["doubts"]["genre"] == "the piece is similar to none of the 4 labels that this task knows"
+        assert answer["doubts"]["genre"] == "the piece is unlike any music that this task learned from"
         assert answer["genre"][0]["score"] < 0.5
-        assert answer.keys() & TASKS == {"genre", "emotion"}
+        assert all(best(answer, task) == "other" for task in answer.keys() & TASKS - {"genre", "emotion"})
+
+
+def test_our_own_examples_are_by_nobody_that_it_knows(classifier, run):
+    for answer in classifier(EXAMPLES, tasks=["style", "rock-artist"]):
+        assert best(answer, "style") == best(answer, "rock-artist") == "other"
+    assert not any("Q1" in line or "family" in line for line in run("classify", BAND)[1])
+
+
+def test_a_band_is_read_once(classifier):
+    passes = []
+    with classifier.model.midibert.embeddings.register_forward_hook(lambda *_: passes.append(1)):
+        answer = classifier(BAND)
+    assert (len(passes), "emotion" in answer) == (1 + ("composer" in answer), True)
 
 
 def test_emotion_follows_mode_and_pace_in_flat_scores_and_along_a_piece(classifier, run, tmp_path):
@@ -106,11 +120,12 @@ def test_held_out_pieces(classifier, corpus, name, task, least):
 def test_finetuning_on_class_folders(classes, run, tmp_path):
     folder = shutil.copytree(classes, tmp_path / "moods")
     shutil.copy(CASES / "cut-off.mid", folder / "dark")
-    status, lines, errors = run("finetune", "moods", "-o", "mine", "--task", "mood", "--steps", 10)
-    assert (status, lines[0], len(errors)) == (0, "Labels: bright, dark", 1)
+    status, lines, errors = run("finetune", "moods", "-o", "mine", "--task", "mood")
+    assert (status, lines[0], len(errors)) == (0, "Labels: bright, dark, other", 1)
     assert lines[1].startswith("On 24 held-out pieces (5 folds, per piece): macro F1 1.000")
     make_song(999, "dark").dump_midi("new.mid")
     assert best(json.loads(run("classify", "new.mid", "--model", "mine", "--json")[1][0]), "mood") == "dark"
+    assert [best(answer, "mood") for answer in midibert.load("mine")(EXAMPLES)] == ["other"] * 3
     assert "macro F1" in (tmp_path / "mine" / "README.md").read_text()
     assert "--force" in run("finetune", "moods", "-o", "mine")[2][-1]
     assert run("export", "mine", "repository")[0] == 0
@@ -121,13 +136,13 @@ def test_the_score_is_honest_when_the_labels_mean_nothing(tmp_path):
         (tmp_path / "in" / str(label)).mkdir(parents=True, exist_ok=True)
         for shift in range(2):  # A version in another key would give its twin's label away.
             make_song(seed).shift_pitch(shift).dump_midi(tmp_path / "in" / str(label) / f"{seed}-{shift}.mid")
-    [result] = midibert.finetune(tmp_path / "in", tmp_path / "out", steps=1)
+    [result] = midibert.finetune(tmp_path / "in", tmp_path / "out")
     assert result.metrics["accuracy"]["value"] < 0.7
     assert midibert.load(tmp_path / "out")(make_song(99))["label"][0]["score"] < 0.7
 
 
 def test_a_task_named_emotion_may_have_labels_of_its_own(classes, tmp_path):
-    [result] = midibert.finetune(classes, tmp_path, task="emotion", steps=1)
+    [result] = midibert.finetune(classes, tmp_path, task="emotion", other=False)
     assert (result.task, result.labels) == ("emotion", ["bright", "dark"])
 
 

@@ -8,7 +8,7 @@ from songs import make_song
 from support import CASES, CLEAN, EXAMPLES, RESAVINGS
 
 import midibert
-from tokenization import read_notes
+from tokenization import Notes, read_notes
 from tokenization.midi.writing import write_notes
 from training.data import augment
 
@@ -37,7 +37,8 @@ def test_another_arrangement_comes_first_and_the_library_is_left_alone(library, 
     )
     cover, song = (json.loads(line)["matches"] for line in lines)
     assert (status, len(cover), cover[0]["file"]) == (0, 3, "library/examples/ode-to-joy.mid")
-    assert cover[0]["score"] > 2 * cover[1]["score"]
+    assert [match["verdict"] == "version" for match in cover] == [True, False, False]
+    assert cover[0]["same_song"] > 0.9 > 0.1 > cover[1]["same_song"]
     assert "library/dark/song 0.mid" not in [match["file"] for match in song]
     assert [error.split(":")[0] for error in errors] == ["Left out library/cut-off.mid"]
     assert sorted(library.rglob("*")) == before
@@ -46,7 +47,7 @@ def test_another_arrangement_comes_first_and_the_library_is_left_alone(library, 
 
 def test_vectors_are_kept_by_content_even_from_an_interrupted_search(similarity, tmp_path):
     class Counting:
-        model, calls = similarity.model, 0
+        model, compare, calls = similarity.model, similarity.compare, 0
 
         def __call__(self, piece):
             self.calls += 1
@@ -66,6 +67,8 @@ def test_vectors_are_kept_by_content_even_from_an_interrupted_search(similarity,
     assert midibert.Library(tmp_path, pipeline).search(make_song(5005).dumps_midi())[0] == {
         "file": str(tmp_path / "1.mid"),
         "score": 1,
+        "same_song": 1,
+        "verdict": "copy",
     }
     assert pipeline.calls == 7
 
@@ -80,6 +83,27 @@ def test_duplicates(run, tmp_path):
         ("library/resaved.mid", "copy"),
         ("library/strings.mid", "version"),
     ]
+
+
+def test_short_pieces_are_not_one_song_by_chance(similarity):
+    rng = np.random.default_rng(0)
+    pieces = [
+        Notes.in_free_time(onset, onset + 0.4, 60 + 2 * rng.integers(4, size=size), *np.tile([[80], [0]], size))
+        for size in (1, 2, 3, 5, 6, 7, 8, 9)
+        for onset in [np.arange(size) / 2]
+    ]
+    vectors = similarity(pieces)
+    for at, vector in enumerate(vectors):
+        own, *others = similarity.compare(vector, vectors)
+        assert (own["index"], own["verdict"]) == (at, "copy")
+        assert {match["verdict"] for match in others} <= {"sounds alike", "different"}
+
+
+def test_a_larger_library_takes_more_evidence(similarity):
+    query, cover, other = similarity([arrangement(), EXAMPLES / "ode-to-joy.mid", CLEAN])
+    blend = 0.3 * cover + 0.95 * other
+    few, many = (similarity.compare(query, [blend, *[other] * size])[0]["same_song"] for size in (1, 1000))
+    assert few > many
 
 
 def test_one_vector_per_piece_or_per_note(similarity, tokenizer):
