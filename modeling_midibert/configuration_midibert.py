@@ -75,6 +75,7 @@ class PieceTask:
     most_augmented: Mapping[str, int] = field(default_factory=dict)  # the pieces that get more than the first of them
     encoded_notes: int | None = None  # of a training piece. Its hand-crafted features are of all its notes.
     weights: Mapping[str, float] = field(default_factory=dict)  # of feature groups, where not the default
+    corpus_weights: Mapping[str, float] = field(default_factory=dict)  # in the regression, where not 1
     class_balance: float = 0.75  # At 0 the probabilities follow the class priors, and at 1 they ignore them.
     stranger_prior: float = 0.5  # the share of `OTHER` that the probabilities assume
     unseen: Sequence[str] = ()  # strangers who are kept out of training, to measure on

@@ -34,7 +34,7 @@ class Library:
         return vector
 
     def search(self, piece: Source, count: int = 10) -> list[dict[str, Any]]:
-        """Return the closest pieces, each its `"file"` with what the pipeline's `compare` says. The query is left out."""
+        """Return the closest pieces, each a `"file"` with the keys of the pipeline's `compare`. A query is left out."""
         is_path, matches = isinstance(piece, str | os.PathLike), list[dict[str, Any]]()
         for match in self.pipeline.compare(self.vector(piece), self.vectors, count + _MOST_NAMES):
             file = self.files[match.pop("index")]

@@ -25,7 +25,7 @@ def test_a_head_answers_as_it_does_in_the_encoder(name):
 @pytest.mark.parametrize("name", ["classifier", "similarity"])
 def test_a_stored_head_comes_back_whole(name, tokenizer, tmp_path):
     save_model(model := load_model(name, "cpu"), tokenizer, tmp_path / "run")
-    base = shutil.copytree(find_model("trunk"), tmp_path / "base")
+    base = shutil.copytree(find_model("encoder"), tmp_path / "base")
     (folder := tmp_path / name).mkdir()
     store_head(tmp_path / "run", base, folder)
     assert (folder / HEAD_WEIGHTS).stat().st_size < (tmp_path / "run" / "model.safetensors").stat().st_size / 2

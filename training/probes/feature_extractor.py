@@ -60,7 +60,7 @@ class FeatureExtractor:
 
     def encode(self, inputs: Iterable[EncoderInput]) -> Float16Array:
         """Return the mean of each piece's passage features, (pieces, features)."""
-        return np.concatenate([self.halves(block).mean(1) for block in batched(inputs, _BLOCK)])
+        return np.concatenate([self.halves(block).mean(1) for block in batched(inputs, _BLOCK, strict=False)])
 
     def encode_for_training(self, pieces: Sequence[LabelledPiece], show_progress: bool = True) -> list[EncodedPiece]:
         """Encode pieces under the task's augmentations."""

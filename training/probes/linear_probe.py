@@ -19,7 +19,7 @@ from .pooling import Sections, pool_features, standardise
 from .ridge import fit_ridge, predict
 from .stranger_bank import bank_pieces
 
-_PENALTIES = (0.1, 0.5, 2.5, 12)
+_PENALTIES = (0.15, 0.8, 4)
 _DEFAULT_PENALTY = 0.2  # with no folds to choose by
 _OUTLIER_QUANTILE = 0.99
 _FEWEST_TO_VALIDATE = 200  # pieces
@@ -52,7 +52,7 @@ def fit_head(pieces: Sequence[EncodedPiece], task: PieceTask, sections: Sections
         standardise(wider, np.vstack([piece.features for piece in (*pieces, *bank)]), sections, task.weights)
         for name in ("gain", "emphasis"):
             head.pool.get_buffer(name)[:FIXED] = wider.get_buffer(name)[:FIXED]
-    samples = _make_samples([*pieces, *bank], head)
+    samples = _make_samples([*pieces, *bank], head, task)
     samples.features[len(samples.label) - len(bank) :, FIXED:] = 0
 
     if len({piece.fold for piece in pieces}) == 1:
@@ -73,7 +73,7 @@ def fit_head(pieces: Sequence[EncodedPiece], task: PieceTask, sections: Sections
     return head
 
 
-def _make_samples(pieces: Sequence[EncodedPiece], head: PieceHead) -> _Samples:
+def _make_samples(pieces: Sequence[EncodedPiece], head: PieceHead, task: PieceTask) -> _Samples:
     repeats = torch.tensor([len(piece.features) for piece in pieces])
     labels = range(len(head.class_centres))
 
@@ -86,16 +86,16 @@ def _make_samples(pieces: Sequence[EncodedPiece], head: PieceHead) -> _Samples:
         accepted=by_row([[label in piece.labels for label in labels] for piece in pieces]),
         label=by_row([piece.labels[0] for piece in pieces]),
         fold=by_row([piece.fold for piece in pieces]),
-        weight=by_row(_group_weights(pieces)) * share,
+        weight=by_row(_piece_weights(pieces, task)) * share,
         share=share,
         validates=torch.tensor([piece.validates and not at for piece in pieces for at in range(len(piece.features))]),
     )
 
 
-def _group_weights(pieces: Sequence[EncodedPiece]) -> list[float]:
-    """Weigh a group by the square root of its size."""
+def _piece_weights(pieces: Sequence[EncodedPiece], task: PieceTask) -> list[float]:
+    """Weigh a group by the square root of its size, and a corpus as the task says."""
     sizes = Counter(piece.group for piece in pieces)
-    return [sizes[piece.group] ** -0.5 for piece in pieces]
+    return [sizes[piece.group] ** -0.5 * task.corpus_weights.get(piece.corpus, 1) for piece in pieces]
 
 
 def _regress(samples: _Samples, penalties: Sequence[float], balance: float = 1) -> Tensor:

@@ -116,7 +116,8 @@ def train_pooler(
             limit = None if name in versions else most_pieces
             task = PieceTask(corpora={name: name}, most_pieces=limit, encoded_notes=encoded_notes)
             extractor, pieces = FeatureExtractor(trunk, task), TaskPieces(sources, task).fitted(FITTED_SPLITS)
-            for block in batched((piece for piece in pieces if piece.row["split"] == "train"), _PAIRS_PER_PROCESS):
+            trained = [piece for piece in pieces if piece.row["split"] == "train"]
+            for block in batched(trained, _PAIRS_PER_PROCESS, strict=False):
                 halves = extractor.halves([(piece.read().notes, encoded_notes) for piece in block])
                 for piece, own in zip(block, halves, strict=True):
                     songs[name, piece.group if name in versions else piece.row["file_name"]].append(own)
