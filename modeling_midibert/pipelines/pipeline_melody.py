@@ -12,6 +12,7 @@ from .pipeline_base import NotePipeline, Record
 PARTS = ("melody", "countermelody", "accompaniment")
 _SHORTEST_TUNE = 24  # notes
 _MOST_CHORD_NOTES = 0.05  # of a part that counts as a single line
+_LEAST_OVERLAP = 0.005  # seconds
 
 
 class MidiMelodyPipeline(NotePipeline):
@@ -63,6 +64,8 @@ def _in_lead_line(notes: Notes, is_melody: NDArray[np.bool_]) -> NDArray[np.bool
     """Tell which notes are in a part that plays one note at a time, and mostly melody."""
     _, part, counts = np.unique(notes.part, return_inverse=True, return_counts=True)
     order = np.lexsort((notes.onset, part))
-    in_chord = (np.diff(notes.onset[order]) <= CHORD_SPREAD) & (np.diff(part[order]) == 0)
+    onset, end = notes.onset[order], notes.end[order]
+    # A sound chip's runs are faster than a chord is rolled, but their notes do not overlap.
+    in_chord = (np.diff(onset) <= CHORD_SPREAD) & (end[:-1] > onset[1:] + _LEAST_OVERLAP) & (np.diff(part[order]) == 0)
     single = np.bincount(part[order[1:]], in_chord, len(counts)) <= _MOST_CHORD_NOTES * counts
     return (single & (np.bincount(part, is_melody) >= counts / 2))[part]

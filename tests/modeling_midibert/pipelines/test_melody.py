@@ -51,10 +51,12 @@ def test_a_tune_alone_is_all_melody(melody, title):
     assert is_melody(melody(arrange.to_score(arrangement))).all()
 
 
-@pytest.mark.parametrize(("chord_every", "expected"), [(100, "melody"), (4, "countermelody")])
-def test_a_single_line_that_is_mostly_melody_has_no_holes(melody, chord_every, expected):
-    onset = np.cumsum(np.arange(1, 61) % chord_every != 0) / 2
-    notes = Notes.in_free_time(onset, onset + 0.5, 60 + np.arange(60) % 12, np.full(60, 80), np.zeros(60, np.int64))
+@pytest.mark.parametrize(
+    ("chord_every", "length", "expected"), [(100, 0.5, "melody"), (100, 1 / 60, "melody"), (4, 0.5, "countermelody")]
+)
+def test_a_single_line_that_is_mostly_melody_has_no_holes(melody, chord_every, length, expected):
+    onset = np.cumsum(np.arange(1, 61) % chord_every != 0) * length
+    notes = Notes.in_free_time(onset, onset + length, 60 + np.arange(60) % 12, np.full(60, 80), np.zeros(60, np.int64))
     probabilities = np.where((np.arange(60) < 10)[:, None], [0.2, 0.7, 0.1], [0.9, 0.05, 0.05])
     assert [melody.labels[label] for label in melody.choose(notes, probabilities)] == 10 * [expected] + 50 * ["melody"]
 
