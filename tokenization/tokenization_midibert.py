@@ -8,6 +8,7 @@ import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
 from .editing.prompt_reader import PromptReader
+from .editing.sustain import read_sustained
 from .midi.reading import Source, read_timed_notes
 from .midi.timing import Timeline
 from .midi.writing import write_notes
@@ -82,6 +83,10 @@ class MidiBertTokenizer(PreTrainedTokenizerBase):
         """Return the notes, and the file's tempo map and time signatures if there is a file."""
         # The class `Notes` differs between installed and remote code, so `isinstance` cannot tell.
         return (cast(Notes, midi), None) if hasattr(midi, "onset") else read_timed_notes(midi)
+
+    def read_sustained(self, midi: Source) -> tuple[Notes, Notes]:
+        """Return the notes of `read`, and the same with the sustain pedal written into their lengths."""
+        return (cast(Notes, midi),) * 2 if hasattr(midi, "onset") else read_sustained(midi)
 
     def __call__(
         self,

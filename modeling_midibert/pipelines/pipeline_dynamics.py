@@ -45,11 +45,16 @@ class MidiDynamicsPipeline(NotePipeline):
         return {}, {}, {} if amount is None else {"amount": amount}
 
     def preprocess(self, input_: Any, **parameters: Any) -> dict[str, Any]:
-        """Read a piece and mask its velocities. Ghost notes are left out, and keep theirs."""
-        notes = self.tokenizer.read(input_)
-        rows = np.flatnonzero(~ghost_notes(notes))
-        tokens = self._tokenize(notes, replace(notes[rows], velocity=np.ones_like(rows)), rows)
-        if self.tokenizer.scheme == "note":
+        """Read a piece and mask its velocities. Ghost notes are left out, and keep theirs.
+
+        The model is given how long each note sounds, whether a key or the pedal holds it. The papers' models were
+        trained without the pedal.
+        """
+        notes, sustained = self.tokenizer.read_sustained(input_)
+        rows, is_ours = np.flatnonzero(~ghost_notes(notes)), self.tokenizer.scheme == "note"
+        given = replace((sustained if is_ours else notes)[rows], velocity=np.ones_like(rows))
+        tokens = self._tokenize(notes, given, rows)
+        if is_ours:
             tokens["input_ids"][..., self.tokenizer.fields.index("velocity")] = self.tokenizer.mask_token_id
         return tokens
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from tokenization.notes import DRUMS, Floats, Ints, Notes, end_at_next_onset
+from tokenization.notes import DRUMS, Ints, Notes
 from tokenization.schemes.note_scheme import follows_bars
 from tokenization.schemes.pulse import find_tatum
 
@@ -115,16 +115,6 @@ def perform(notes: Notes, rng: Generator) -> Notes:
         period = rng.uniform(0.7, 2.0)
         end = np.maximum(end, np.ceil((onset + 0.05) / period) * period)
     return hide_bars(replace(notes, onset=onset, end=end))
-
-
-def hold_pedal(notes: Notes, down: Floats, up: Floats) -> Notes:
-    """Let each note that is released under the pedal sound until it lifts, or until its key is struck again.
-
-    The pedal goes `down` and `up` at these seconds, which are in order.
-    """
-    lift = np.append(up, -np.inf)[down.searchsorted(notes.end) - 1]
-    held = end_at_next_onset(notes.instrument * 128 + notes.pitch, notes.onset, np.maximum(notes.end, lift))
-    return replace(notes, end=np.maximum(notes.end, held))
 
 
 def merge_parts(notes: Notes) -> Notes:

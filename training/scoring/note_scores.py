@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from hub_cards.results import Measurement
+from tokenization.editing.sustain import read_sustained
 from tokenization.schemes.note_scheme import encode_notes
 from tokenization.vocabulary import FIELD_VALUES, NO_LABEL
 
 from ..beats import quantise
 from ..data import augment
 from ..data.corpora import Corpus
-from ..data.sources import Sources
+from ..data.sources import Sources, open_dataset
 from ..metrics import mean_by_group
 from ..tasks.markings import MARKINGS, marking, marking_probabilities
 from ..tasks.masking import cloze_counts, mask_notes
@@ -85,15 +86,15 @@ def score_tracks(pipeline: Any, sources: Sources, split: str) -> Iterator[Measur
 def score_velocities(pipeline: Any, sources: Sources, split: str) -> Iterator[Measurement]:
     """Yield the correlation with played velocities in each corpus, and POP909's accuracy over six classes."""
     for name, source in sources.items():
-        pieces = [
-            p for p in Corpus(source, [split]) if is_played(p.notes).mean() > 0.9 and p.row.get("kind") != "score"
-        ]
+        corpus, pieces, solo = Corpus(source, [split]), [], []
+        files = open_dataset(source)[split].select_columns("midi")
+        for row, piece in zip(corpus.rows.tolist(), corpus, strict=True):
+            if is_played(piece.notes).mean() > 0.9 and piece.row.get("kind") != "score":
+                _, notes = read_sustained(files[row]["midi"])  # as the pipeline reads a file
+                pieces.append(piece)
+                solo.append(augment.merge_parts(notes) if np.ptp(notes.instrument) else augment.merge_tracks(notes))
         if not pieces:
             continue
-        solo = [
-            augment.merge_tracks(p.notes) if np.ptp(p.notes.instrument) == 0 else augment.merge_parts(p.notes)
-            for p in pieces
-        ]
         flat, groups = [augment.flatten(notes, _FLAT_VELOCITY) for notes in solo], [piece.group for piece in pieces]
         distributions = [pipeline.probabilities(notes) for notes in flat]
         predicted = [

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from modeling_midibert.configuration_midibert import multitask_labels
+from tokenization.editing.sustain import hold_pedal
 from tokenization.notes import Floats, Ints, Notes
 from tokenization.vocabulary import NO_LABEL, UNKNOWN
 
@@ -134,7 +135,7 @@ class MultiTask(Task):
             self.annotations[place] = _Annotation(_piece_notes_targets(piece), pedal)
         annotation = self.annotations[place]
         if annotation.pedal.size and rng.random() < _PEDAL_SHARE:
-            piece = replace(piece, notes=augment.hold_pedal(piece.notes, *annotation.pedal))
+            piece = replace(piece, notes=hold_pedal(piece.notes, *annotation.pedal))
         return self.names[which], piece, annotation.targets
 
     def _places(self, name: str, piece: Piece) -> MetricalPlaces | None:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import symusic
 from support import CASES, CLEAN, EXAMPLES, RESAVINGS, as_type_0, cases, random_midi
 
 import midibert
@@ -108,6 +109,20 @@ def test_ghost_notes_stay_faint_and_change_nothing_else(dynamics):
     ghosts, clean = (played(dynamics(CASES / "reports" / f"ghost-notes{twin}.mid")) for twin in ("", "-clean"))
     assert set(clean) < set(ghosts)
     assert set(ghosts) - set(clean) <= set(in_file(CASES / "reports" / "ghost-notes.mid"))
+
+
+def test_the_pedal_as_a_controller_and_in_the_lengths_give_the_same_velocities(dynamics):
+    dry, pedalled, written = (symusic.Score(EXAMPLES / "greensleeves.mid") for _ in range(3))
+    notes, bar = written.tracks[0].notes, 3 * dry.tpq
+    for line in range(0, dry.end(), bar):
+        for tick, value in ((line + 1, 127), (line + bar, 0)):
+            pedalled.tracks[0].controls.append(symusic.ControlChange(tick, 64, value))
+    for note in notes:
+        again = [other.time for other in notes if other.pitch == note.pitch and other.time > note.time]
+        note.duration = max(note.end, min([-(-note.end // bar) * bar, dry.end(), *again])) - note.time
+    without, *answers = map(played, dynamics([dry, pedalled, pedalled.dumps_midi(), written.dumps_midi()]))
+    assert without != answers[0] == answers[1] == answers[2]
+    assert midibert.set_velocities(pedalled, dynamics(pedalled, amount=0)) == pedalled.dumps_midi()
 
 
 def test_a_velocity_that_would_silence_a_note_is_refused(dynamics):

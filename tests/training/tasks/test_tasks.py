@@ -89,12 +89,6 @@ def test_velocities_are_targets_only_where_they_are_hidden(data):
     assert asked > 20
 
 
-def test_the_pedal_holds_a_note_until_it_lifts_or_the_key_is_struck_again():
-    onset, end, pitch = np.array([[0, 0, 0, 2, 5], [0.5, 1.5, 1.5, 2.5, 6], [60, 62, 64, 64, 65]])
-    notes = Notes.in_free_time(onset, end, pitch.astype(int), np.full(5, 80), np.zeros(5, int))
-    assert augment.hold_pedal(notes, np.array([1.0]), np.array([4.0])).end.tolist() == [0.5, 4, 2, 4, 6]
-
-
 def test_markings():
     assert marking(np.array([1, 31, 32, 63, 64, 95, 96, 127])).tolist() == [0, 0, 1, 2, 3, 4, 5, 5]
     assert marking_probabilities(np.eye(32)).argmax(1).tolist() == marking(np.arange(0, 128, 4)).tolist()
