@@ -97,7 +97,7 @@ class MidiBertForCausalLM(PreTrainedModel, NoteGenerationMixin):
         field_logits = [
             self.head.gap(previous_hidden, decoded.history[..., -1], gaps),
             self.head.instrument(previous_hidden, decoded.history, notes, instruments),
-            self.head.pitch(hidden, decoded.context, chords),
+            self.head.pitch(hidden, decoded.context, chords, decoded.timed),
             self.head.duration(hidden, decoded.context, notes, durations),
             self.head.velocity(hidden, decoded.context, notes, velocities),
         ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tokenization.notes import DRUMS
@@ -12,10 +13,32 @@ from tokenization.vocabulary import FIRST_VALUE, STEPS_PER_BEAT
 
 from ..configuration_midibert import MidiBertGeneratorConfig
 from .context import DURATION, GAP, PITCH, PITCH_CLASS, PITCH_CLASS_IDS, VELOCITY, read_columns
+from .controls import HARMONY_FEATURES, control_features
+from .given_roll import ROLL_PITCH_CLASS_FEATURES, roll_features
 
 NO_ENDING = 2**40  # the last onset, in steps, of a piece whose end is not known
 STYLE_NOTES = 640  # how many of a prompt's last notes the control vector describes
 _STYLE_FEATURES = 12 + 6  # a pitch-class histogram, and the texture
+PITCH_CLASS_SETS = 2 + (HARMONY_FEATURES + ROLL_PITCH_CLASS_FEATURES) // 12
+
+
+@dataclass(frozen=True)
+class NoteConditioning:
+    """What the conditioning says at some onsets, each as (batch, notes, features), or None where it is silent."""
+
+    melody: Tensor | None
+    band: Tensor | None
+    given_pitch_classes: Tensor | None
+    controls: Tensor | None
+
+    def pitch_class_sets(self, chroma: Tensor) -> Tensor:
+        """Join the written notes' `chroma`, the asked harmony and the given notes': (batch, notes, sets, 12)."""
+        parts = [chroma]
+        if self.controls is not None:
+            parts.append(self.controls[..., :HARMONY_FEATURES])
+        if self.given_pitch_classes is not None:
+            parts.append(F.pad(self.given_pitch_classes, (HARMONY_FEATURES * (self.controls is None), 0)))
+        return torch.cat(parts, -1).unflatten(-1, (-1, 12))
 
 
 @dataclass(frozen=True)
@@ -26,6 +49,12 @@ class Conditioning:
     last_onset: Tensor  # (batch, 1), in steps
     given_roll: Tensor | None  # from `roll_prefix_sums`
     control_ids: Tensor | None  # (batch, sixteenths, controls)
+
+    def at(self, onset: Tensor) -> NoteConditioning:
+        """Read the parts that change with time."""
+        melody, band, pitch_classes = (None,) * 3 if self.given_roll is None else roll_features(self.given_roll, onset)
+        controls = None if self.control_ids is None else control_features(self.control_ids, onset)
+        return NoteConditioning(melody, band, pitch_classes, controls)
 
     def batch_repeat_interleave(self, repeats: int) -> Conditioning:
         """Repeat each piece of the batch."""

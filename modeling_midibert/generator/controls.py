@@ -1,6 +1,6 @@
 """Controls that change with time: chord, key, novelty, whether the melody is written, and the end of a gap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -20,6 +20,8 @@ _WIDTH = 24  # features of each control, and the most values of any but the chor
 _CHORD_OFFSETS = (0, 2, 4, 8, 16)  # sixteenths ahead
 _READS = (*((CHORD, offset) for offset in _CHORD_OFFSETS), *((column, 0) for column in range(BASS, len(CONTROLS))))
 CONTROL_FEATURES = len(_READS) * _WIDTH
+HARMONY_FEATURES = _READS.index((NOVELTY, 0)) * _WIDTH  # the first ones, which come in twelves of pitch classes
+_SCALES = ((0, 2, 4, 5, 7, 9, 11), (0, 2, 3, 5, 7, 8, 10))  # major and minor
 
 
 def blank_controls(last_step: int, lead: bool = False, resume: int | None = None) -> Ints:
@@ -84,13 +86,15 @@ def _pitch_class(name: str) -> int:
 
 @cached_tensor
 def _constants(device: torch.device) -> tuple[Tensor, ...]:
-    """Return what is read, and the features of each id: a chord's notes and its root, or else one-hot."""
+    """Return what is read, and the features of each id: a chord's or a key's notes and its root, or else one-hot."""
     one_hot = torch.eye(12)
-    chords = [
-        torch.cat([one_hot[[0, *degrees.values()]].sum(0).roll(root), one_hot[root]])
-        for degrees in QUALITIES.values()
-        for root in range(12)
-    ]
-    table = torch.cat([F.pad(rows, (0, 0, 1, 0)) for rows in (torch.stack(chords), torch.eye(_WIDTH))])
+
+    def on_each_root(sets: Iterable[Iterable[int]]) -> Tensor:
+        notes = [one_hot[[*semitones]].sum(0) for semitones in sets]
+        return torch.stack([torch.cat([row.roll(root), one_hot[root]]) for row in notes for root in range(12)])
+
+    chords = on_each_root((0, *degrees.values()) for degrees in QUALITIES.values())
+    table = torch.cat([F.pad(rows, (0, 0, 1, 0)) for rows in (chords, torch.eye(_WIDTH), on_each_root(_SCALES))])
     columns, offsets = torch.tensor(_READS, device=device).T
-    return columns, offsets, (columns != CHORD) * (1 + len(CHORDS)), table.to(device)
+    first_rows = (columns != CHORD) * (1 + len(CHORDS)) + (columns == KEY) * (1 + _WIDTH)
+    return columns, offsets, first_rows, table.to(device)

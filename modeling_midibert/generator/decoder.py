@@ -18,7 +18,7 @@ from ..blocks.causal_attention import CausalAttention, LayerCache, SlidingKVCach
 from ..blocks.zero_layers import ZeroEmbedding, ZeroLinear
 from ..configuration_midibert import MidiBertGeneratorConfig
 from .candidates import PITCH_SIZES, MatchedChords
-from .conditioning import NO_ENDING, Conditioning, control_vector_size
+from .conditioning import NO_ENDING, Conditioning, NoteConditioning, control_vector_size
 from .context import (
     COLUMNS,
     HISTORY_SIZE,
@@ -30,8 +30,8 @@ from .context import (
     cached_tensor,
     history_windows,
 )
-from .controls import CONTROL_FEATURES, control_features
-from .given_roll import BAND_FEATURES, MELODY_FEATURES, roll_features, roll_prefix_sums
+from .controls import CONTROL_FEATURES
+from .given_roll import BAND_FEATURES, MELODY_FEATURES, roll_prefix_sums
 from .note_embedding import NoteEmbedding, embedding_inputs
 from .retrieval import MATCH_SIZES, Retriever
 
@@ -83,6 +83,7 @@ class DecoderOutput:
     history: Tensor  # from `history_windows`
     context: ContextFeatures
     chords: MatchedChords | None
+    timed: NoteConditioning
 
 
 class Decoder(nn.Module):
@@ -152,9 +153,10 @@ class Decoder(nn.Module):
         history = history_windows(cache.notes, notes)
         context = ContextFeatures.from_history(history, notes[ONSET], notes[INSTRUMENT])
         chords = None if chord_lookup is None else MatchedChords.unpack(chord_lookup, context)
-        states = self(notes, history, context, chords, conditioning, cache, output_hidden_states)
+        timed = conditioning.at(notes[ONSET])
+        states = self(notes, history, context, chords, conditioning, timed, cache, output_hidden_states)
         cache.append(notes, states[-1].detach())
-        return DecoderOutput(states[-1], states if output_hidden_states else None, history, context, chords)
+        return DecoderOutput(states[-1], states if output_hidden_states else None, history, context, chords, timed)
 
     def forward(
         self,
@@ -163,6 +165,7 @@ class Decoder(nn.Module):
         context: ContextFeatures,
         chords: MatchedChords | None,
         conditioning: Conditioning,
+        timed: NoteConditioning,
         cache: DecoderCache,
         output_hidden_states: bool = False,
     ) -> tuple[Tensor, ...]:
@@ -170,7 +173,7 @@ class Decoder(nn.Module):
 
         The pitch, duration and velocity of `notes` are not read, since the head predicts them from the result.
         """
-        hidden = self._embed(notes, history, context, chords, conditioning)
+        hidden = self._embed(notes, history, context, chords, conditioning, timed)
         note_mask = cache.note_mask.update((notes[NOTE_COUNT] > 0)[..., None])[..., 0]
         chunks = causal_chunks(note_mask, hidden.shape[1], self.context_size)
         rope_columns, periods = _rope_layout(self.head_size, notes.device)
@@ -196,19 +199,17 @@ class Decoder(nn.Module):
         context: ContextFeatures,
         chords: MatchedChords | None,
         conditioning: Conditioning,
+        timed: NoteConditioning,
     ) -> Tensor:
         hidden = self.table(embedding_inputs(notes, history, context, conditioning.last_onset))
-        projected: list[tuple[nn.Module, Tensor]] = [(self.chroma, context.chroma)]
-        if conditioning.given_roll is not None:
-            melody, band = roll_features(conditioning.given_roll, notes[ONSET])
-            projected += [(self.melody, melody), (self.band, band)] if chords else [(self.melody, melody)]
+        projected = [(self.chroma, context.chroma), (self.melody, timed.melody)]
         if chords:
             hidden = hidden + self.match_pitch(chords.pitches.ids[..., 0])
-            projected.append((self.match_features, chords.pitches.features))
-            if conditioning.control_ids is not None:
-                projected.append((self.controls, control_features(conditioning.control_ids, notes[ONSET])))
+            projected += [(self.match_features, chords.pitches.features), (self.band, timed.band)]
+            projected.append((self.controls, timed.controls))
         for projection, features in projected:
-            hidden = hidden + projection(features.to(hidden.dtype))
+            if features is not None:
+                hidden = hidden + projection(features.to(hidden.dtype))
         normed: Tensor = self.embedding_norm(hidden + conditioning.control_embedding)
         return normed
 

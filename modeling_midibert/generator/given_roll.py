@@ -14,6 +14,8 @@ LOOKAHEAD = _SPAN_EDGES[-1]
 MELODY_CHANNELS = 12 + 3  # pitch classes, then pitch height, onsets, and whether the notes still go on
 _BAND_CHANNELS = 2 * (12 + 1) + 4  # pitch class and height of the bass and of the top; polyphony, kick, snare, drums
 MELODY_FEATURES, BAND_FEATURES = ((len(_SPAN_EDGES) - 1) * count for count in (MELODY_CHANNELS, _BAND_CHANNELS))
+_NEAR_SPANS = 6  # those up to two beats ahead
+ROLL_PITCH_CLASS_FEATURES = _NEAR_SPANS * 2 * 12
 _KICK_BELOW, _SNARE_BELOW = FIRST_VALUE + 37, FIRST_VALUE + 41
 
 
@@ -53,16 +55,19 @@ def roll_prefix_sums(notes: Tensor) -> Tensor:
     return F.pad(((16 * roll).round() / 16).cumsum(1), (0, 0, 1, 0))
 
 
-def roll_features(prefix_sums: Tensor, onset: Tensor) -> tuple[Tensor, Tensor]:
+def roll_features(prefix_sums: Tensor, onset: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Average the roll over spans from a beat before each onset to eight beats after.
 
-    Return the channels that describe a melody, and the further ones for a band, each as (batch, notes, features).
+    Return the channels that describe a melody, the further ones for a band, and the pitch classes of all notes and of
+    the bass in the nearest spans, each as (batch, notes, features).
     """
     offsets, widths = _spans(onset.device)
     edges = (nearest_sixteenth(onset)[..., None] + offsets).clamp(0, prefix_sums.shape[1] - 1)
     at_edges = prefix_sums[torch.arange(len(prefix_sums), device=prefix_sums.device)[:, None, None], edges]
     means = at_edges.diff(dim=2) / widths
-    return means[..., :MELODY_CHANNELS].flatten(2), means[..., MELODY_CHANNELS:].flatten(2)
+    melody, band = means[..., :MELODY_CHANNELS], means[..., MELODY_CHANNELS:]
+    pitch_classes = torch.cat([melody[:, :, :_NEAR_SPANS, :12], band[:, :, :_NEAR_SPANS, :12]], -1)
+    return melody.flatten(2), band.flatten(2), pitch_classes.flatten(2)
 
 
 @cached_tensor

@@ -3,9 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from tokenization.vocabulary import FIRST_VALUE
+
 from ..blocks.zero_layers import ZeroEmbedding, ZeroLinear
 from ..configuration_midibert import MidiBertGeneratorConfig
 from .candidates import NOTE_VALUE_SIZES, PITCH_SIZES, Candidates, MatchedChords
+from .conditioning import PITCH_CLASS_SETS, NoteConditioning
 from .context import (
     AGE_BINS,
     DURATION,
@@ -15,6 +18,7 @@ from .context import (
     INSTRUMENT,
     ONSET,
     PITCH,
+    PITCH_IDS,
     POSITION,
     VELOCITY,
     ContextFeatures,
@@ -59,8 +63,8 @@ class FieldHead(nn.Module):
 
     def forward(
         self, hidden: Tensor, given: list[Tensor], relative_bins: list[Tensor], candidates: Candidates | None
-    ) -> Tensor:
-        """Return logits, (batch, notes, size).
+    ) -> tuple[Tensor, Tensor]:
+        """Return logits, (batch, notes, size), and the hidden layer.
 
         `given` has the ids, (batch, notes), of the fields that this one is conditioned on. Each of `relative_bins`
         has the shape of the logits, and selects a relative term for each id.
@@ -82,7 +86,7 @@ class FieldHead(nn.Module):
             logits = logits.scatter_add(-1, candidates.ids, terms[..., :count] * (candidates.ids > 0))
             if self.ordinal:
                 logits = logits + terms.gather(-1, _distance_bins(first, self.size, offset=count))
-        return logits
+        return logits, hidden
 
 
 class NextNoteHead(nn.Module):
@@ -105,12 +109,14 @@ class NextNoteHead(nn.Module):
         self.pitches = head("pitch", AGE_BINS + _DISTANCE_BINS, [], PITCH_SIZES)
         self.durations = head("duration", _DISTANCE_BINS, ["pitch"], NOTE_VALUE_SIZES)
         self.velocities = head("velocity", _DISTANCE_BINS, ["pitch", "duration"], NOTE_VALUE_SIZES)
+        if config.extended_inputs:
+            self.set_weights = ZeroLinear(width, PITCH_CLASS_SETS)
 
     def gap(self, previous_hidden: Tensor, previous: Tensor, lookup: Tensor | None) -> Tensor:
         """Score the steps to the next onset, with a relative term for the position in the bar that each leads to."""
         position = torch.embedding(_position_after_gap(previous.device), previous[POSITION] % FOUR_BEATS)
         candidates = None if lookup is None else Candidates.unpack(lookup, GAP_SIZES[0])
-        return self.gaps(previous_hidden, [previous[PITCH], previous[DURATION]], [position], candidates)
+        return self.gaps(previous_hidden, [previous[PITCH], previous[DURATION]], [position], candidates)[0]
 
     def instrument(self, previous_hidden: Tensor, history: Tensor, notes: Tensor, lookup: Tensor | None) -> Tensor:
         """Score the instruments, with relative terms for the time since each played, and its order after the last."""
@@ -118,20 +124,30 @@ class NextNoteHead(nn.Module):
         ages = ages_by_id(history, history[INSTRUMENT], head.size, notes[ONSET])
         order = _distance_bins(previous[INSTRUMENT], head.size, max_distance=1, offset=AGE_BINS)
         candidates = None if lookup is None else Candidates.unpack(lookup, INSTRUMENT_SIZES[0])
-        return head(previous_hidden, [previous[PITCH], notes[GAP], notes[POSITION]], [ages, order], candidates)
+        return head(previous_hidden, [previous[PITCH], notes[GAP], notes[POSITION]], [ages, order], candidates)[0]
 
-    def pitch(self, hidden: Tensor, context: ContextFeatures, chords: MatchedChords | None) -> Tensor:
-        """Score the pitches, with relative terms for the time since the instrument played each, and the interval."""
+    def pitch(
+        self, hidden: Tensor, context: ContextFeatures, chords: MatchedChords | None, timed: NoteConditioning
+    ) -> Tensor:
+        """Score the pitches, with relative terms for the time since the instrument played each, and the interval.
+
+        Further terms weigh each pitch's part in some sets of pitch classes, such as the asked chord, in any key alike.
+        """
         head = self.pitches
         interval = _distance_bins(context.last_note[PITCH], head.size, offset=AGE_BINS)
-        return head(hidden, [], [context.pitch_ages, interval], chords and chords.pitches)
+        logits, hidden = head(hidden, [], [context.pitch_ages, interval], chords and chords.pitches)
+        if chords:
+            sets = timed.pitch_class_sets(context.chroma).to(hidden.dtype)
+            terms = self.set_weights(hidden)[..., None, : sets.shape[2]] @ sets
+            logits = logits + terms[:, :, 0].index_select(-1, _pitch_classes(hidden.device))
+        return logits
 
     def duration(
         self, hidden: Tensor, context: ContextFeatures, notes: Tensor, candidates: Candidates | None
     ) -> Tensor:
         """Score the durations, with a relative term for the change from the instrument's previous note."""
         head = self.durations
-        return head(hidden, [notes[PITCH]], [_distance_bins(context.last_note[DURATION], head.size)], candidates)
+        return head(hidden, [notes[PITCH]], [_distance_bins(context.last_note[DURATION], head.size)], candidates)[0]
 
     def velocity(
         self, hidden: Tensor, context: ContextFeatures, notes: Tensor, candidates: Candidates | None
@@ -139,7 +155,7 @@ class NextNoteHead(nn.Module):
         """Score the velocities, with a relative term for the change from the instrument's previous note."""
         head = self.velocities
         change = _distance_bins(context.last_note[VELOCITY], head.size)
-        return head(hidden, [notes[PITCH], notes[DURATION]], [change], candidates)
+        return head(hidden, [notes[PITCH], notes[DURATION]], [change], candidates)[0]
 
 
 def _distance_bins(reference: Tensor, size: int, max_distance: int = _MAX_DISTANCE, offset: int = 0) -> Tensor:
@@ -151,6 +167,11 @@ def _distance_bins(reference: Tensor, size: int, max_distance: int = _MAX_DISTAN
 def _distance_table(size: int, max_distance: int, offset: int, device: torch.device) -> Tensor:
     ids = torch.arange(size, device=device)
     return (ids - ids[:, None]).clamp(-max_distance, max_distance) + max_distance + offset
+
+
+@cached_tensor
+def _pitch_classes(device: torch.device) -> Tensor:
+    return (torch.arange(PITCH_IDS, device=device) - FIRST_VALUE) % 12
 
 
 @cached_tensor

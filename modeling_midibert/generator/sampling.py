@@ -111,9 +111,10 @@ def sample_notes(
         context = ContextFeatures.from_history(history, notes[ONSET], notes[INSTRUMENT])
         lookup = look_up(MATCH_SIZES[2], Retriever.chords, columns[..., None])
         chords = None if lookup is None else MatchedChords.unpack(lookup, context)
-        [hidden] = decoder(notes, history, context, chords, conditioning, cache)
+        timed = conditioning.at(notes[ONSET])
+        [hidden] = decoder(notes, history, context, chords, conditioning, timed, cache)
 
-        logits = head.pitch(hidden, context, chords)
+        logits = head.pitch(hidden, context, chords, timed)
         columns[PITCH] = pitch_ids = sample(logits, [piece.pitch_mask() for piece in pieces])
 
         notes = columns_view.to(device)
