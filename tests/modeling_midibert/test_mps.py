@@ -4,6 +4,7 @@ from mps import MpsLimits, UnsupportedOnMps, with_mps_limits
 from support import CLEAN, EXAMPLES
 
 from modeling_midibert.generator.conditioning import make_control_vector
+from modeling_midibert.generator.controls import CONTROLS
 
 BAND = EXAMPLES / "ode-to-joy.mid"
 
@@ -11,7 +12,7 @@ BAND = EXAMPLES / "ode-to-joy.mid"
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
 @pytest.mark.parametrize(
     ("operation", "cause"),
-    [(lambda ids: ids.take(ids), "aten::take"), (lambda ids: ids.double(), "float64")],
+    [(lambda ids: torch._add_relu(ids.float(), 1), "aten::_add_relu"), (lambda ids: ids.double(), "float64")],
 )
 def test_the_guard_refuses_what_mps_lacks(mode, operation, cause):
     with mode(), MpsLimits(), pytest.raises(UnsupportedOnMps, match=cause):
@@ -52,6 +53,7 @@ def test_a_training_step_of_the_generator_needs_nothing_that_mps_lacks(generator
     model, ids = generator.model, generator.tokenizer(BAND, return_tensors="pt")["input_ids"][:, :40]
     with MpsLimits():
         control = make_control_vector(model.config, "rock", reference_ids=ids[0])[None]
-        loss = model(ids, labels=ids, melody_ids=ids, control_vector=control).loss
+        timed = torch.ones(1, 1, len(CONTROLS), dtype=torch.long)
+        loss = model(ids, labels=ids, melody_ids=ids, control_vector=control, control_ids=timed).loss
         gradients = torch.autograd.grad(loss, [*model.parameters()])
     assert all(gradient.any() for gradient in gradients)

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from modeling_midibert import MidiGenerationPipeline
 from modeling_midibert.generator.conditioning import make_control_vector
+from modeling_midibert.generator.controls import CONTROLS
 from tokenization import read_notes
 
 SHIPPED = ROOT / "hub_cards" / "generator"
@@ -28,7 +29,8 @@ def ids(generator):
 def gradients(model, ids, **options):
     model.train().zero_grad()
     control = make_control_vector(model.config, "rock")[None]
-    model(input_ids=ids, labels=ids, melody_ids=ids, control_vector=control, **options).loss.backward()
+    options |= {"control_vector": control, "control_ids": torch.ones(1, 1, len(CONTROLS), dtype=torch.long)}
+    model(input_ids=ids, labels=ids, melody_ids=ids, **options).loss.backward()
     return {name: weight.grad for name, weight in model.named_parameters() if weight.requires_grad}
 
 
