@@ -6,6 +6,7 @@ import tempfile
 # Before any Hugging Face library reads them: caches go to a scratch folder, and no test reaches the Hub.
 HOME = tempfile.mkdtemp(prefix="midibert-tests-")
 os.environ |= {"HF_HOME": HOME, "HF_HUB_OFFLINE": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
+os.environ.pop("HF_HUB_ETAG_TIMEOUT", None)  # The stand-in answers at once, and httpx cannot wait as long as some ask.
 
 import pytest
 from songs import write_classes
