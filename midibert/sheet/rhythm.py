@@ -143,7 +143,7 @@ def _straighten(onset: Floats, beats: Floats, value: int) -> Floats | None:
     starts, counts = np.unique(pair_start[inner], return_counts=True)
     alone = inner & np.isin(pair_start, starts[counts == 1])
     late = alone & (phase > 0.57) & (phase < 0.8)
-    if late.sum() < max(6, 0.12 * len(onset), 2 * (alone & ~late).sum(), (counts > 1).sum()):
+    if late.sum() < np.max([6, 0.12 * len(onset), 2 * (alone & ~late).sum(), (counts > 1).sum()]):
         return None
     if not 0.6 < np.median(phase[late]) < 0.72:  # At 0.75 the rhythm is dotted.
         return None

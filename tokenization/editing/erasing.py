@@ -40,7 +40,7 @@ def find_bends(
         played = file.destination == destination
         kept = file.notes[np.flatnonzero(played & ~erased)]
         earlier = kept.onset <= file.notes.onset[played & erased].max()
-        first = max(min(start, file.notes.onset[played & erased].min()), kept.end[earlier].max(initial=0))
+        first = int(kept.end[earlier].max(initial=file.notes.onset[played & erased].min(initial=start)))
         last = kept.onset[~earlier].min(initial=end) - 1
         events = file.controls[destination]
         found = [event for event in events if first <= event.tick <= last and event.message[0] & 0xF0 == PITCH_BEND]
@@ -49,7 +49,7 @@ def find_bends(
         if any(settings(event.message)[BEND] != usual for event in found):
             bends |= {*found}
             centred = control_message(found[0].message[0], BEND, usual)
-            replacements += TrackEvent(int(first), found[0].track, centred), found[-1]._replace(tick=int(last))
+            replacements += TrackEvent(first, found[0].track, centred), found[-1]._replace(tick=int(last))
     return bends, replacements
 
 

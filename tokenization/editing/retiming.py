@@ -110,7 +110,7 @@ def _retime(
         setup + [(tick, message) for tick, (_, message) in zip(_rounded(to_ticks(seconds)), events, strict=True)]
         for setup, events, seconds in zip(setups, moving, times, strict=True)
     ]
-    metre_ticks = _rounded(ticks_of(np.array([origin, *(measure.start for measure in measures.metres[1:])])))
+    metre_ticks = _rounded(ticks_of(np.array([origin, *(measure.start for measure in measures.metres[1:])], float)))
     signatures = {tick: _time_signature(metre) for tick, (_, metre) in zip(metre_ticks, measures.metres, strict=True)}
     tempo_ticks = [0, *_rounded(ticks_of(tempo_map.steps[1:]))]
     tempi = dict(zip(tempo_ticks, tempo_map.micros.tolist(), strict=True))

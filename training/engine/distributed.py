@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import cast
 
 import torch.distributed as dist
 from accelerate import Accelerator
@@ -22,7 +23,7 @@ def main_processes_first(accelerator: Accelerator) -> Iterator[None]:
         yield
         return
     turn = 0 if accelerator.is_main_process else 1 if accelerator.is_local_main_process else 2
-    group = dist.new_group(timeout=_TIMEOUT)
+    group = cast(dist.ProcessGroup, dist.new_group(timeout=_TIMEOUT))
     # Every process joins the first barrier at once, because NCCL connects a group under the default timeout.
     for _ in range(1 + turn):
         dist.barrier(group)

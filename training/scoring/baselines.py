@@ -30,8 +30,8 @@ def template_chords(notes: Notes) -> Spans:
     frame = float(np.median(120 * notes.metre[:, 0] / notes.metre[:, 1].clip(1) / notes.tempo)) or 1.0
     edges = np.arange(notes.onset[0] - notes.beat[0] * 60 / notes.tempo[0], notes.end.max() + frame, frame)
     chords = [(root, quality, {"": 0, **tones}) for quality, tones in QUALITIES.items() for root in range(12)]
-    templates = np.array([np.isin((np.arange(12) - root) % 12, [*tones.values()]) for root, _, tones in chords])
-    templates = templates / np.linalg.norm(templates, axis=1, keepdims=True)
+    has_tone = np.array([np.isin((np.arange(12) - root) % 12, [*tones.values()]) for root, _, tones in chords])
+    templates = has_tone / np.linalg.norm(has_tone, axis=1, keepdims=True)
     labels = []
     for start, end in pairwise(edges):
         held = (np.minimum(notes.end, end) - np.maximum(notes.onset, start)).clip(0)

@@ -63,7 +63,7 @@ class TrackLabelsTask(Task):
         notes, targets = augment.merge_parts(item.notes[rows]), label_notes(item, self.labels)[rows]
         pipeline = MidiMelodyPipeline(model, self.tokenizer, device=model.device)
         predicted = pipeline.choose(notes, pipeline.probabilities(notes))
-        return {"accuracy": (np.sum(predicted == targets), int(np.sum(targets >= 0)))}
+        return {"accuracy": (int(np.sum(predicted == targets)), int(np.sum(targets >= 0)))}
 
 
 def label_notes(piece: Piece, labels: Sequence[str]) -> Ints:

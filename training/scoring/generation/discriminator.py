@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from hub_cards.results import Estimate
-from tokenization.notes import Floats, Ints
+from tokenization.notes import Floats
 from tokenization.vocabulary import STEPS_PER_BEAT
 
 from ..predictions import Predictions
@@ -50,25 +52,24 @@ def _statistics(passage: Passage, bars: range) -> Floats:
     chroma = pitched.sounding(np.arange(3, length, 6)) @ np.eye(12)[pitched.pitch % 12] > 0
     classes = np.bincount(pitched.pitch % 12, minlength=12) / max(len(pitched), 1)
     similarities = [bar_f1(part, len(bars)) for part in (pitched, notes)]
-    return np.array(
-        [
-            *np.log1p([len(pitched), len(notes) - len(pitched), len(np.unique(notes.onset)), is_top.sum()]),
-            *_moments(instruments_by_bar(notes, range(len(bars)))),
-            *_moments(np.log1p(np.bincount(notes.bar, minlength=len(bars)))),
-            *(_moments(notes.onset % steps == 0)[0] for steps in (STEPS_PER_BEAT, 12, 6)),
-            *_moments(np.log1p(pitched.duration)),
-            *_moments(notes.velocity),
-            *_moments(pitched.pitch),
-            *np.log1p([len(np.unique(column)) for column in (pitched.duration, notes.velocity, pitched.pitch)]),
-            *np.bincount(np.digitize(leaps, [1, 3, 6, 13]), minlength=5) / max(len(leaps), 1),
-            (MAJOR_SCALES @ classes).max(),
-            -(classes * np.log2(classes.clip(1e-9))).sum(),
-            *_moments(chroma.sum(1)),
-            *((chroma & np.roll(chroma, interval, 1)).any(1).mean() for interval in (1, 2, 6)),
-            *(_moments(similarity.diagonal(lag))[0] for similarity in similarities for lag in (1, 2, 4)),
-        ]
-    )
+    statistics: list[Any] = [
+        *np.log1p([len(pitched), len(notes) - len(pitched), len(np.unique(notes.onset)), int(is_top.sum())]),
+        *_moments(instruments_by_bar(notes, range(len(bars)))),
+        *_moments(np.log1p(np.bincount(notes.bar, minlength=len(bars)))),
+        *(_moments(notes.onset % steps == 0)[0] for steps in (STEPS_PER_BEAT, 12, 6)),
+        *_moments(np.log1p(pitched.duration)),
+        *_moments(notes.velocity),
+        *_moments(pitched.pitch),
+        *np.log1p([len(np.unique(column)) for column in (pitched.duration, notes.velocity, pitched.pitch)]),
+        *np.bincount(np.digitize(leaps, [1, 3, 6, 13]), minlength=5) / max(len(leaps), 1),
+        (MAJOR_SCALES @ classes).max(),
+        -(classes * np.log2(classes.clip(1e-9))).sum(),
+        *_moments(chroma.sum(1)),
+        *((chroma & np.roll(chroma, interval, 1)).any(1).mean() for interval in (1, 2, 6)),
+        *(_moments(similarity.diagonal(lag))[0] for similarity in similarities for lag in (1, 2, 4)),
+    ]
+    return np.array(statistics)
 
 
-def _moments(values: Ints | Floats) -> tuple[float, float]:
+def _moments(values: NDArray[Any]) -> tuple[float, float]:
     return (float(values.mean()), float(values.std())) if len(values) else (0.0, 0.0)
