@@ -66,7 +66,7 @@ class JointModel(MidiBertForTokenClassification):
         """Return how many notes have any label."""
         return (labels >= 0).any(-1).sum()
 
-    def forward(  # type: ignore[override]
+    def forward(
         self, input_ids: Tensor, attention_mask: Tensor, part_ids: Tensor, labels: Tensor | None = None
     ) -> TokenClassifierOutput:
         """Return the note tasks' logits or, given `labels` of shape (batch, notes, `COLUMNS`), the loss."""

@@ -43,10 +43,10 @@ class MelodyTask(Task):
         """Arrange a song at random and cut an excerpt that has some of its tune."""
         if draw_evenly(np.array([self.piano_share, 1]), index) == 0:
             song = arrange_piano(self.piano[rng.integers(len(self.piano))], self.lead_programs, rng)
-            passages = rng.choice([1, 1, 1, 2])
+            passages = int(rng.choice([1, 1, 1, 2]))
         else:
             song = arrange_band(self.band[rng.integers(len(self.band))], self.lead_programs, rng)
-            passages = rng.integers(2, 6)
+            passages = int(rng.integers(2, 6))
         if rng.random() < 0.015:
             song = song[song.label == MELODY]
         size = self.size
@@ -69,6 +69,6 @@ class MelodyTask(Task):
         name, song = item
         predicted = MidiMelodyPipeline(model, self.tokenizer, device=model.device).probabilities(song.notes).argmax(-1)
         if name == "three_classes":
-            return {name: (np.sum(predicted == song.label), len(predicted))}
+            return {name: (float(np.sum(predicted == song.label)), len(predicted))}
         found, true = predicted == MELODY, song.label == MELODY
-        return {name: (2 * np.sum(found & true), found.sum() + true.sum())}
+        return {name: (2 * float(np.sum(found & true)), float(found.sum() + true.sum()))}

@@ -133,7 +133,7 @@ def _reduce_to_chip(song: LabelledSong, rng: Generator) -> LabelledSong:
         voice[backing & (notes.track == rng.choice(notes.track[backing]))] = 1
         voice[backing & (notes.track == notes.track[backing][notes.pitch[backing].argmin()])] = 2
     programs = np.array([*rng.permutation([80, 81]), 38])
-    notes = augment.transpose(replace(notes, instrument=programs[voice], track=voice), 12 * rng.integers(2))
+    notes = augment.transpose(replace(notes, instrument=programs[voice], track=voice), 12 * int(rng.integers(2)))
     rows = np.flatnonzero(voice >= 0)[np.argsort(-notes.pitch[voice >= 0], kind="stable")]
     rows = rows[np.unique((notes.onset[rows] * 20).round() * 3 + voice[rows], return_index=True)[1]]
     song = replace(song, notes=augment.stretch(augment.flatten(notes, 80), rng.uniform(0.65, 1)))[rows]
