@@ -13,7 +13,7 @@ from tokenization.vocabulary import FIRST_VALUE, STEPS_PER_BEAT
 
 from ..configuration_midibert import MidiBertGeneratorConfig
 from .context import DURATION, GAP, PITCH, PITCH_CLASS, PITCH_CLASS_IDS, VELOCITY, read_columns
-from .controls import HARMONY_FEATURES, control_features
+from .controls import BASS, CHORD, HARMONY_FEATURES, KEY, NOVELTY, control_features
 from .given_roll import ROLL_PITCH_CLASS_FEATURES, roll_features
 
 NO_ENDING = 2**40  # the last onset, in steps, of a piece whose end is not known
@@ -55,6 +55,13 @@ class Conditioning:
         melody, band, pitch_classes = (None,) * 3 if self.given_roll is None else roll_features(self.given_roll, onset)
         controls = None if self.control_ids is None else control_features(self.control_ids, onset)
         return NoteConditioning(melody, band, pitch_classes, controls)
+
+    def with_unguided_copies(self) -> Conditioning:
+        """Follow each piece of the batch by a copy that is told no chords, key or novelty."""
+        doubled = self.batch_repeat_interleave(2)
+        if doubled.control_ids is not None:
+            doubled.control_ids[1::2, :, [CHORD, BASS, KEY, NOVELTY]] = 0
+        return doubled
 
     def batch_repeat_interleave(self, repeats: int) -> Conditioning:
         """Repeat each piece of the batch."""

@@ -32,12 +32,11 @@ class DecodingConstraints:
         self.instrument = self.pitch = _NONE  # of the last note at this onset
         self.notes_at_onset = self.chord_size = 0  # of all instruments, and of the current one
         self.required_instruments: list[int] = []  # those that must still play at this onset
+        self.is_forced = False  # whether the model would have left this onset without them
         self.done = False
 
     def gap_mask(self) -> Mask:
         """Return the gaps that may come next."""
-        if self.required_instruments:
-            return GAPS == 0
         if not self.note_count:
             self.skipped_steps = self.spec.first_onset
             return GAPS == 0
@@ -55,7 +54,8 @@ class DecodingConstraints:
     def accept_gap(self, gap_id: int) -> int:
         """Advance to the next note's onset, and return the gap in steps. Past the last onset the piece is done."""
         spec, previous_onset = self.spec, self.onset
-        if self.notes_at_onset and gap_id == FIRST_VALUE:
+        self.is_forced = bool(self.required_instruments) and gap_id != FIRST_VALUE
+        if self.notes_at_onset and (gap_id == FIRST_VALUE or self.is_forced):
             return 0
         self.onset = min(previous_onset + self.skipped_steps + gap_id - FIRST_VALUE, spec.last_onset)
         self.done |= bool(self.notes_at_onset) and previous_onset == spec.last_onset
@@ -74,17 +74,20 @@ class DecodingConstraints:
         """Return the instruments that may play next."""
         mask = np.zeros(FIRST_VALUE + DRUMS + 1, bool)
         lowest = self.instrument + (self.notes_at_onset > 0 and not self._can_extend_chord())
-        highest = self.required_instruments[0] if self.required_instruments else DRUMS
         for instrument in self.spec.instruments:
-            mask[FIRST_VALUE + instrument] = lowest <= instrument <= highest
+            mask[FIRST_VALUE + instrument] = lowest <= instrument
         return mask
 
-    def accept_instrument(self, instrument_id: int) -> None:
-        """Set the instrument of the current note."""
-        if (instrument := instrument_id - FIRST_VALUE) != self.instrument:
+    def accept_instrument(self, instrument_id: int) -> int:
+        """Set the instrument of the current note, and return its id: that of one which must play, if it is passed."""
+        instrument = instrument_id - FIRST_VALUE
+        if self.required_instruments and (self.is_forced or instrument > self.required_instruments[0]):
+            instrument = self.required_instruments[0]
+        if instrument != self.instrument:
             self.instrument, self.pitch, self.chord_size = instrument, _NONE, 0
         self.last_played[instrument] = self.onset
         self.required_instruments = [other for other in self.required_instruments if other != instrument]
+        return FIRST_VALUE + instrument
 
     def pitch_mask(self) -> Mask:
         """Return the pitches that the instrument may play."""

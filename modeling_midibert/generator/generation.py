@@ -30,13 +30,14 @@ from .sampling import Sampler, sample_notes
 
 PROMPT_NOTES = 16_000  # how much of a prompt is read, from its end
 DEFAULT_SECONDS, MAX_SECONDS = 30, 3600
-_MAX_RETURN_SEQUENCES = 64
+_MAX_RETURN_SEQUENCES, _MAX_GUIDANCE = 64, 20
 _MIN_BPM, _MAX_BPM = 20, 400
 _SETTINGS = (
     "do_sample",
     "temperature",
     "top_p",
     "top_k",
+    "guidance_scale",
     "num_return_sequences",
     "max_new_tokens",
     "max_length",
@@ -155,6 +156,8 @@ class NoteGenerationMixin(GenerationMixin):
             settings.num_return_sequences = 1
         if settings.num_return_sequences not in range(1, _MAX_RETURN_SEQUENCES + 1):
             raise ValueError(f"ask for 1 to {_MAX_RETURN_SEQUENCES} variations")
+        if settings.guidance_scale is not None and not 1 <= settings.guidance_scale <= _MAX_GUIDANCE:
+            raise ValueError(f"guidance_scale must be from 1 to {_MAX_GUIDANCE}")
         return settings
 
     def _known_ids(self, batches: list[Tensor | None], attention_mask: Tensor | None) -> list[Tensor]:
@@ -191,7 +194,8 @@ class NoteGenerationMixin(GenerationMixin):
 
         pieces = [DecodingConstraints(spec, config.duration_steps) for spec in specs for _ in range(repeats)]
         max_wait_id = config.field_sizes[config.field_names.index("wait")] - 1
-        for columns, gaps in sample_notes(decoder, self.head, pieces, conditioning, cache, sampler):
+        guidance = (settings.guidance_scale or 1.0) if timed_controls.can_guide else 1.0
+        for columns, gaps in sample_notes(decoder, self.head, pieces, conditioning, cache, sampler, guidance):
             fields = dict(zip(TOKEN_COLUMNS, columns, strict=False))
             wait, gap = np.divmod(gaps, config.steps_per_second)
             fields |= {"wait": np.minimum(wait + FIRST_VALUE, max_wait_id), "gap": gap + FIRST_VALUE}

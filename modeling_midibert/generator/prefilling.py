@@ -30,6 +30,11 @@ class TimedControls:
     novelty: float | None = None
     lead: bool = False
 
+    @property
+    def can_guide(self) -> bool:
+        """Whether any control is given that guidance strengthens."""
+        return bool(self.chords) or self.key is not None or self.novelty is not None
+
     def ids(self, spec: GenerationSpec, last_step: int, rng: np.random.Generator) -> Ints:
         """Return one piece's controls up to a step."""
         ids = controls.blank_controls(last_step, self.lead, spec.end if spec.following.size else None)

@@ -67,29 +67,42 @@ def sample_notes(
     conditioning: Conditioning,
     cache: DecoderCache,
     sample: Sampler,
+    guidance_scale: float = 1.0,
 ) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the next note of every piece, (columns, batch), and its unclipped gap. A finished piece gets zeros."""
+    """Yield the next note of every piece, (columns, batch), and its unclipped gap. A finished piece gets zeros.
+
+    With a `guidance_scale` above 1, pitches are drawn with classifier-free guidance (Ho and Salimans, 2022): each piece
+    is also decoded without its harmony and novelty, and the logits move away from those.
+    """
     device, duration_steps = decoder.device, decoder.config.duration_steps
     duration_mask = np.arange(FIRST_VALUE + len(duration_steps)) >= FIRST_VALUE
     velocity_masks = np.stack([piece.spec.velocity_mask for piece in pieces])
-    columns = np.zeros((len(COLUMNS), len(pieces)), np.int64)
-    columns_view = torch.from_numpy(columns)[..., None]  # shares its memory, so on the CPU nothing is copied
     retrievers = list(enumerate(cache.retrievers)) if decoder.config.extended_inputs else []
     previous = cache.notes[..., -1:].numpy(force=True).copy()
+    copies = 1 if guidance_scale == 1 else 2  # rows of the batch for each piece
+    if copies > 1:
+        conditioning = conditioning.with_unguided_copies()
+        cache.batch_repeat_interleave(copies)
+    rows = np.zeros((len(COLUMNS), len(pieces), copies), np.int64)
+    columns, rows_view = rows[..., 0], torch.from_numpy(rows).view(len(COLUMNS), -1, 1)
+
+    def current_notes() -> Tensor:
+        """Return the fields so far, (columns, batch, 1). On the CPU nothing is copied."""
+        rows[..., 1:] = rows[..., :1]
+        return rows_view.to(device)
 
     def look_up(size: int, find: Callable[..., Bytes], *arguments: Ints) -> Tensor | None:
-        """Ask each piece's retriever. The arguments are (…, batch, 1)."""
-        lookups = np.zeros((len(pieces), 1, size), np.uint8)
+        """Ask each piece's retriever. The arguments are (…, pieces, 1)."""
+        lookups = np.zeros((len(pieces), copies, size), np.uint8)
         for row, retriever in retrievers:
             if not pieces[row].done:
                 lookups[row] = find(retriever, *[argument[..., row, :] for argument in arguments])
-        return torch.from_numpy(lookups).to(device) if retrievers else None
+        return torch.from_numpy(lookups.reshape(-1, 1, size)).to(device) if retrievers else None
 
     while True:
         history = cache.notes[:, :, None]
-        lookup = look_up(MATCH_SIZES[0], Retriever.gaps, previous)
-        logits = head.gap(cache.last_hidden, history[..., -1], lookup)
-        gap_ids = sample(logits, [piece.gap_mask() for piece in pieces])
+        logits = head.gap(cache.last_hidden, history[..., -1], look_up(MATCH_SIZES[0], Retriever.gaps, previous))
+        gap_ids = sample(logits[::copies], [piece.gap_mask() for piece in pieces])
         gaps = np.array([piece.accept_gap(gap_id) for piece, gap_id in zip(pieces, gap_ids, strict=True)])
         if all(piece.done for piece in pieces):
             return
@@ -99,15 +112,13 @@ def sample_notes(
             columns[POSITION, row], columns[METRE, row], columns[TEMPO, row] = piece.spec.bars.ids(piece.onset)
 
         if all(len(piece.spec.instruments) == 1 for piece in pieces):
-            instrument_ids = [FIRST_VALUE + piece.spec.instruments[0] for piece in pieces]
+            sampled_ids = [FIRST_VALUE + piece.spec.instruments[0] for piece in pieces]
         else:
             lookup = look_up(MATCH_SIZES[1], Retriever.instruments, previous, columns[ONSET, :, None])
-            logits = head.instrument(cache.last_hidden, history, columns_view.to(device), lookup)
-            instrument_ids = sample(logits, [piece.instrument_mask() for piece in pieces])
-        columns[INSTRUMENT] = instrument_ids
-        for piece, instrument_id in zip(pieces, instrument_ids, strict=True):
-            piece.accept_instrument(instrument_id)
-        notes = columns_view.to(device)
+            logits = head.instrument(cache.last_hidden, history, current_notes(), lookup)
+            sampled_ids = sample(logits[::copies], [piece.instrument_mask() for piece in pieces])
+        columns[INSTRUMENT] = [*map(DecodingConstraints.accept_instrument, pieces, sampled_ids, strict=True)]
+        notes = current_notes()
         context = ContextFeatures.from_history(history, notes[ONSET], notes[INSTRUMENT])
         lookup = look_up(MATCH_SIZES[2], Retriever.chords, columns[..., None])
         chords = None if lookup is None else MatchedChords.unpack(lookup, context)
@@ -115,19 +126,23 @@ def sample_notes(
         [hidden] = decoder(notes, history, context, chords, conditioning, timed, cache)
 
         logits = head.pitch(hidden, context, chords, timed)
+        if copies > 1:  # Drums keep their groove.
+            scales = 1 + (guidance_scale - 1) * (notes[INSTRUMENT, ::2, :, None] != FIRST_VALUE + DRUMS)
+            logits = logits[1::2].lerp(logits[::2], scales.to(logits.dtype))
         columns[PITCH] = pitch_ids = sample(logits, [piece.pitch_mask() for piece in pieces])
 
-        notes = columns_view.to(device)
+        notes = current_notes()
         durations, velocities = chords.durations_and_velocities(notes[PITCH]) if chords else (None, None)
-        duration_ids = sample(head.duration(hidden, context, notes, durations), duration_mask)
+        duration_ids = sample(head.duration(hidden, context, notes, durations)[::copies], duration_mask)
         for row, (piece, pitch_id, sampled_id) in enumerate(zip(pieces, pitch_ids, duration_ids, strict=True)):
             columns[DURATION, row] = duration_id = piece.accept_note(pitch_id, sampled_id)
             pitched = piece.instrument != DRUMS
             columns[END, row] = pitched * (piece.onset + duration_steps[duration_id - FIRST_VALUE])
             columns[PITCH_CLASS, row] = pitched * (piece.pitch % 12 + 1)
 
-        columns[VELOCITY] = sample(head.velocity(hidden, context, columns_view.to(device), velocities), velocity_masks)
-        cache.append(columns_view.to(device), hidden)
+        logits = head.velocity(hidden, context, current_notes(), velocities)
+        columns[VELOCITY] = sample(logits[::copies], velocity_masks)
+        cache.append(current_notes(), hidden)
         previous[..., 0] = columns
         for row, retriever in retrievers:
             retriever.add(previous[:, row].copy())
