@@ -38,6 +38,6 @@ class Library:
         is_path, matches = isinstance(piece, str | os.PathLike), list[dict[str, Any]]()
         for match in self.pipeline.compare(self.vector(piece), self.vectors, count + _MOST_NAMES):
             file = self.files[match.pop("index")]
-            if not (is_path and os.path.samefile(piece, file)):  # type: ignore[arg-type]
+            if not (is_path and os.path.samefile(piece, file)):
                 matches.append({"file": file, **match})
         return matches[:count]

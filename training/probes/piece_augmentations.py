@@ -43,7 +43,7 @@ def _piano_reduction(piece: Piece, rng: Generator) -> Notes:
     bass = tracks[np.where(busy, np.bincount(track, notes.pitch) / counts, np.inf).argmin()]
     upper = rng.choice(tracks, min(_UPPER_PARTS, len(tracks)), replace=False, p=counts / counts.sum())
     melody = [] if (cell := piece.row.get("melody_track")) in (None, "") else [int(str(cell))]
-    notes = task_input(notes[np.isin(notes.track, [bass, *upper, *melody])], PieceTask(as_piano=True))
+    notes = task_input(notes[np.isin(notes.track, np.r_[bass, upper, melody])], PieceTask(as_piano=True))
     return replace(notes, metre=np.zeros_like(notes.metre))
 
 

@@ -21,7 +21,7 @@ from modeling_midibert.heads.pooler import Pooler, song_evidence
 from modeling_midibert.heads.song_ngrams import IDF_BUCKETS, Counts, idf_bucket, note_analysis, song_ngrams, song_vector
 from modeling_midibert.modeling_midibert import MidiBertModel
 from modeling_midibert.pipelines.task_inputs import task_input
-from tokenization.notes import Notes
+from tokenization.notes import Ints, Notes
 from tokenization.schemes.note_scheme import decode_notes, encode_notes
 from tokenization.vocabulary import FIRST_VALUE
 
@@ -148,7 +148,7 @@ def _fit_sound(
         gpu_workers=0,
     )
     train(ContrastiveModel(pooler), PairsTask(songs), schedule, None, accelerator)
-    sample = np.random.default_rng(0).permutation(len(songs))[:_ALIKE_SAMPLE]
+    sample = np.random.default_rng(0).permutation(len(songs))[:_ALIKE_SAMPLE].tolist()
     with torch.no_grad():
         sounds = embed_sound(pooler.cpu().eval(), torch.tensor(np.stack([songs[at][:2].mean(0) for at in sample])))
     pooler.alike_cosine.copy_(
@@ -172,7 +172,7 @@ def _read_tunes(trunk: MidiBertModel, pieces: Sequence[LabelledPiece], most_note
 
 def _inverse_frequencies(tunes: Sequence[_Tune]) -> NDArray[np.float32]:
     """Return each bucket's inverse document frequency, with a song as a document."""
-    songs = defaultdict(list)
+    songs = defaultdict[tuple[str, str], list[Ints]](list)
     for tune in tunes:
         songs[tune.song] += [kind.hashes for kind in tune.kinds]
     each = [np.unique(np.concatenate(own)) for own in songs.values()]

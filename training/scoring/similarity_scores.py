@@ -53,7 +53,10 @@ def score_similarity(pipeline: MidiEmbeddingPipeline, sources: Sources, split: s
         for condition, (queries, plain_queries) in conditions.items():
             firsts = _firsts(queries @ vectors.T, positives, groups)
             plain = _firsts(plain_queries @ baseline[: len(pieces)].T, positives, groups).mean()
-            metrics, beside = {"first": mean_by_group(firsts, groups[[*positives]])}, {_BASELINE: round(plain, 4)}
+            metrics, beside = (
+                {"first": mean_by_group(firsts, groups[[*positives]])},
+                {_BASELINE: round(float(plain), 4)},
+            )
             measure = f"{name} {split}, one other arrangement among {CANDIDATES}, the query {condition}"
             yield Measurement("similarity", "grouped", measure, len(firsts), "first", metrics, beside=beside)
         yield from _score_pairs(pipeline, pieces, torch.from_numpy(vectors), f"{name} {split}, every pair of files")

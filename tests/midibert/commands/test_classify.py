@@ -55,7 +55,7 @@ def test_noise_is_an_outlier(classifier):
         answer = classifier(noise)
         assert answer["doubts"]["genre"] == "the piece is unlike any music that this task learned from"
         assert answer["genre"][0]["score"] < 0.5
-        assert all(best(answer, task) == "other" for task in answer.keys() & TASKS - {"genre", "emotion"})
+        assert all(best(answer, task) == "other" for task in answer.keys() & TASKS[2:])
 
 
 def test_our_own_examples_are_by_nobody_that_it_knows(classifier, run):
