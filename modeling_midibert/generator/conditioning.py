@@ -57,10 +57,12 @@ class Conditioning:
         return NoteConditioning(melody, band, pitch_classes, controls)
 
     def with_unguided_copies(self) -> Conditioning:
-        """Follow each piece of the batch by a copy that is told no chords, key or novelty."""
+        """Follow each piece of the batch by a copy that is told no chords, key, novelty or given notes."""
         doubled = self.batch_repeat_interleave(2)
         if doubled.control_ids is not None:
             doubled.control_ids[1::2, :, [CHORD, BASS, KEY, NOVELTY]] = 0
+        if doubled.given_roll is not None:
+            doubled.given_roll[1::2] = 0
         return doubled
 
     def batch_repeat_interleave(self, repeats: int) -> Conditioning:

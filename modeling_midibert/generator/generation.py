@@ -194,7 +194,8 @@ class NoteGenerationMixin(GenerationMixin):
 
         pieces = [DecodingConstraints(spec, config.duration_steps) for spec in specs for _ in range(repeats)]
         max_wait_id = config.field_sizes[config.field_names.index("wait")] - 1
-        guidance = (settings.guidance_scale or 1.0) if timed_controls.can_guide else 1.0
+        is_guided = timed_controls.can_guide or any(spec.given.size for spec in specs)
+        guidance = (settings.guidance_scale or 1.0) if is_guided else 1.0
         for columns, gaps in sample_notes(decoder, self.head, pieces, conditioning, cache, sampler, guidance):
             fields = dict(zip(TOKEN_COLUMNS, columns, strict=False))
             wait, gap = np.divmod(gaps, config.steps_per_second)

@@ -72,7 +72,7 @@ def sample_notes(
     """Yield the next note of every piece, (columns, batch), and its unclipped gap. A finished piece gets zeros.
 
     With a `guidance_scale` above 1, pitches are drawn with classifier-free guidance (Ho and Salimans, 2022): each piece
-    is also decoded without its harmony and novelty, and the logits move away from those.
+    is also decoded without its harmony, novelty and given notes, and the logits move away from those.
     """
     device, duration_steps = decoder.device, decoder.config.duration_steps
     duration_mask = np.arange(FIRST_VALUE + len(duration_steps)) >= FIRST_VALUE

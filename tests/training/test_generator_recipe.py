@@ -12,11 +12,13 @@ from modeling_midibert.generator.context import nearest_sixteenth
 from modeling_midibert.generator.controls import CHORD, CONTROLS
 from tokenization import read_notes
 from tokenization.notes import DRUMS
-from tokenization.schemes.beat_scheme import onset_steps
+from tokenization.schemes.beat_scheme import MetricalNotes, onset_steps
 from tokenization.vocabulary import FIRST_VALUE
 from training.label import label_corpus
 from training.pretrain import main as pretrain
 from training.tasks.next_notes import NextNotesTask
+from training.tasks.next_notes.note_table import NoteTable
+from training.tasks.next_notes.passages import Passage
 
 
 def test_the_recipe_trains_a_generator_that_writes(run, classes, tmp_path):
@@ -67,3 +69,13 @@ def test_examples_describe_their_own_notes(task):
         seen.update(["ending"] * bool(has_ending) + ["given"] * bool(len(example["melody_ids"])))
     assert seen.keys() >= {"chord", "bass", "key", "novelty", "beats_to_resume", "ending", "given"}
     assert np.mean(chord_tones) > 0.8  # By chance it is a third.
+
+
+def test_a_passage_far_into_a_long_piece_has_the_matches_of_an_early_one(task):
+    notes = read_notes(EXAMPLES / "ode-to-joy.mid")
+    table = NoteTable.of(MetricalNotes.of(notes), notes.onset, np.zeros(len(notes), bool))
+    early, late = (
+        task._inputs(Passage.infilling(shifted, shifted[:0], 256, np.random.default_rng(0)))["matches"]
+        for shifted in (table.shifted(64 * 24), table.shifted(64 * 24 * 100))
+    )
+    assert np.array_equal(early, late)

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from modeling_midibert.configuration_midibert import MidiBertGeneratorConfig
 from modeling_midibert.generator import controls
 from modeling_midibert.generator.conditioning import NO_ENDING, STYLE_NOTES, make_control_vector
-from modeling_midibert.generator.context import FOUR_BEATS, read_columns
+from modeling_midibert.generator.context import END, FOUR_BEATS, MAX_GAP, ONSET, PITCH_CLASS, read_columns
 from modeling_midibert.generator.generation import Band
 from modeling_midibert.generator.next_note_head import PREDICTED_FIELDS
 from modeling_midibert.generator.retrieval import NO_NOTES, Retriever
@@ -169,7 +169,11 @@ class NextNotesTask(Task):
     def _columns(self, table: NoteTable) -> Ints:
         if not len(table):
             return NO_NOTES
-        return read_columns(torch.from_numpy(table.tokens())[None], self.config)[:, 0].numpy()
+        origin = max(int(table.step[0]) - MAX_GAP, 0)  # A token's gap cannot reach far into a long piece.
+        notes: Ints = read_columns(torch.from_numpy(table.tokens(origin))[None], self.config)[:, 0].numpy()
+        notes[ONSET] += origin
+        notes[END] += origin * (notes[PITCH_CLASS] > 0)
+        return notes
 
     def _control_vector(self, name: str, piece: Piece, passage: Passage, rng: Generator) -> Any:
         genre, rows = self.genres.get(name), passage.rows
