@@ -12,6 +12,7 @@ from .generation_spec import GAPS, ONSET_TOLERANCE, PITCHES, GenerationSpec, Mas
 
 _MAX_SILENCE = 2 * FOUR_BEATS  # between any two onsets
 _MAX_INSTRUMENT_REST = 4 * FOUR_BEATS  # of an instrument that must play
+_ACTIVE_WITHIN = 2 * FOUR_BEATS  # An instrument that played this recently joins the final chord.
 _MAX_NOTES_AT_ONSET = 40
 _NONE = -1  # an instrument or a pitch, before the first note at an onset
 
@@ -62,11 +63,14 @@ class DecodingConstraints:
         self.done |= self.onset != spec.last_onset and self.onset >= spec.end - ONSET_TOLERANCE
         self.instrument, self.pitch, self.notes_at_onset = _NONE, _NONE, 0
         is_last = self.onset == spec.last_onset
-        if spec.all_must_play and (
-            is_last or not self.note_count or spec.bars.locate(self.onset)[0] % STEPS_PER_BEAT == 0
-        ):
+        is_on_beat = spec.bars.locate(self.onset)[0] % STEPS_PER_BEAT == 0
+        calls_back = spec.all_must_play and (is_last or is_on_beat or not self.note_count)
+        if is_last or calls_back:
+            rests = {instrument: self._rest(instrument) for instrument in spec.instruments}
             self.required_instruments = [
-                instrument for instrument in spec.instruments if self._rest(instrument) > _MAX_INSTRUMENT_REST
+                instrument
+                for instrument, rest in rests.items()
+                if (is_last and rest <= _ACTIVE_WITHIN) or (calls_back and rest > _MAX_INSTRUMENT_REST)
             ]
         return self.onset - previous_onset
 

@@ -26,7 +26,7 @@ from .generation_request import Request
 from .generation_spec import BarGrid, GenerationSpec
 from .next_note_head import NextNoteHead
 from .prefilling import TimedControls, prefill
-from .sampling import Sampler, sample_notes
+from .sampling import Guidance, Sampler, sample_notes
 
 PROMPT_NOTES = 16_000  # how much of a prompt is read, from its end
 DEFAULT_SECONDS, MAX_SECONDS = 30, 3600
@@ -84,6 +84,7 @@ class NoteGenerationMixin(GenerationMixin):
         key: str | None = None,
         novelty: float | None = None,
         lead: bool = False,
+        cadence: str | None = None,
         seed: int | None = None,
         streamer: BaseStreamer | None = None,
         stopping_criteria: Sequence[Callable[..., Tensor]] | None = None,
@@ -95,11 +96,12 @@ class NoteGenerationMixin(GenerationMixin):
         `melody_ids` are parts that sound alongside, and `lead` asks for their melody. `following_ids` are the notes
         after the span, which the new ones lead into. All ids count their time from one origin, as do `chords`,
         which are steps with labels in Harte's syntax. `novelty` runs from 0, repeating, to 1, new material.
+        With no given parts, `cadence` is the key in which the ending goes from dominant to tonic.
         `overrides` are settings of `GenerationConfig`. Without a `seed`, one is drawn from torch's generator.
         """
         settings = self._merge_settings(generation_config, overrides)
         seed = check_seed(seed)
-        timed_controls = TimedControls(chords or (), key, novelty, lead)
+        timed_controls = TimedControls(chords or (), key, novelty, lead, cadence)
         if timed_controls != TimedControls() and not self.config.extended_inputs:
             raise ValueError("this generator is from before chords, keys, novelty and melodies could be asked for")
         if following_ids is not None and span is None:
@@ -108,6 +110,8 @@ class NoteGenerationMixin(GenerationMixin):
         has_notes = any(ids.shape[1] for ids in (prompts, melodies, following))
         if has_notes and (bpm is not None or metre is not None):
             raise ValueError("bpm and metre are for composing from nothing: a prompt has its own")
+        if self.config.extended_inputs and not has_notes:
+            timed_controls = timed_controls.planned(np.random.default_rng(seed))
         max_notes = settings.max_new_tokens
         if max_notes is None and settings.max_length:
             max_notes = max(settings.max_length - prompts.shape[1], 0)
@@ -194,8 +198,7 @@ class NoteGenerationMixin(GenerationMixin):
 
         pieces = [DecodingConstraints(spec, config.duration_steps) for spec in specs for _ in range(repeats)]
         max_wait_id = config.field_sizes[config.field_names.index("wait")] - 1
-        is_guided = timed_controls.can_guide or any(spec.given.size for spec in specs)
-        guidance = (settings.guidance_scale or 1.0) if is_guided else 1.0
+        guidance = Guidance(settings.guidance_scale or 1.0, min(map(timed_controls.guided_from, specs)))
         for columns, gaps in sample_notes(decoder, self.head, pieces, conditioning, cache, sampler, guidance):
             fields = dict(zip(TOKEN_COLUMNS, columns, strict=False))
             wait, gap = np.divmod(gaps, config.steps_per_second)

@@ -1,7 +1,7 @@
 """Prepare the decoder for writing: the conditioning, the retrievers, and the cache of each prompt's last notes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,9 +9,10 @@ from torch import Tensor
 
 from tokenization.notes import Ints
 
-from . import controls
+from .chord_planning import Chords, bar_by_bar, draw_key, draw_progression, with_cadence
 from .conditioning import NO_ENDING, Conditioning
 from .context import FOUR_BEATS, ONSET, SIXTEENTH, nearest_sixteenth
+from .controls import KEY, NOVELTY, blank_controls, key_id, novelty_ids, set_chords
 from .decoder import Decoder, DecoderCache
 from .generation_spec import GenerationSpec
 from .given_roll import LOOKAHEAD
@@ -29,23 +30,37 @@ class TimedControls:
     key: str | None = None
     novelty: float | None = None
     lead: bool = False
+    cadence: str | None = None
+    progression: Sequence[str] = ()  # a chord for each bar, again and again, in place of `chords`
 
-    @property
-    def can_guide(self) -> bool:
-        """Whether any control is given that guidance strengthens."""
-        return bool(self.chords) or self.key is not None or self.novelty is not None
+    def planned(self, rng: np.random.Generator) -> TimedControls:
+        """Add the harmony for music from nothing, which left to itself stays on one chord."""
+        key = self.key or self.cadence or draw_key(rng)
+        return self if self.chords else replace(self, progression=draw_progression(key, rng), cadence=key)
+
+    def guided_from(self, spec: GenerationSpec) -> int:
+        """Return the first step at which guidance has anything to strengthen, or NO_ENDING."""
+        if self.key is not None or self.novelty is not None or self.progression or spec.given.size:
+            return 0
+        return chords[0][0] - 2 * FOUR_BEATS if (chords := self._chords(spec, 0)) else NO_ENDING
+
+    def _chords(self, spec: GenerationSpec, last_step: int) -> Chords:
+        chords = [*self.chords] or bar_by_bar([*self.progression], spec, last_step)
+        if self.cadence is None or spec.last_onset == NO_ENDING or spec.given.size:
+            return chords
+        return with_cadence(chords, self.cadence, spec)
 
     def ids(self, spec: GenerationSpec, last_step: int, rng: np.random.Generator) -> Ints:
         """Return one piece's controls up to a step."""
-        ids = controls.blank_controls(last_step, self.lead, spec.end if spec.following.size else None)
-        controls.set_chords(ids, self.chords)
+        ids = blank_controls(last_step, self.lead, spec.end if spec.following.size else None)
+        set_chords(ids, self._chords(spec, last_step))
         new = ids[nearest_sixteenth(spec.start) :]
         if self.key is not None:
-            new[:, controls.KEY] = controls.key_id(self.key)
+            new[:, KEY] = key_id(self.key)
         if self.novelty is not None:
             position, length = spec.bars.locate(spec.start)
             bars = (position + SIXTEENTH * np.arange(len(new))) // length
-            new[:, controls.NOVELTY] = controls.novelty_ids(self.novelty, bars, rng)
+            new[:, NOVELTY] = novelty_ids(self.novelty, bars, rng)
         return ids
 
 

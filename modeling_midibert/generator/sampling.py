@@ -1,6 +1,7 @@
 """The decoding loop: for each note, one pass through the decoder and five sampled fields."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -60,6 +61,16 @@ class Sampler:
         return order[self.rows, (cumulative > thresholds[:, None]).argmax(1)].tolist()
 
 
+class Guidance(NamedTuple):
+    """Classifier-free guidance (Ho and Salimans, 2022) of the pitches, from a step on.
+
+    Each piece is also decoded without its harmony, novelty and given notes, and the logits move away from those.
+    """
+
+    scale: float
+    first_step: int
+
+
 def sample_notes(
     decoder: Decoder,
     head: NextNoteHead,
@@ -67,29 +78,20 @@ def sample_notes(
     conditioning: Conditioning,
     cache: DecoderCache,
     sample: Sampler,
-    guidance_scale: float = 1.0,
+    guidance: Guidance,
 ) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the next note of every piece, (columns, batch), and its unclipped gap. A finished piece gets zeros.
-
-    With a `guidance_scale` above 1, pitches are drawn with classifier-free guidance (Ho and Salimans, 2022): each piece
-    is also decoded without its harmony, novelty and given notes, and the logits move away from those.
-    """
+    """Yield the next note of every piece, (columns, batch), and its unclipped gap. A finished piece gets zeros."""
     device, duration_steps = decoder.device, decoder.config.duration_steps
     duration_mask = np.arange(FIRST_VALUE + len(duration_steps)) >= FIRST_VALUE
     velocity_masks = np.stack([piece.spec.velocity_mask for piece in pieces])
     retrievers = list(enumerate(cache.retrievers)) if decoder.config.extended_inputs else []
     previous = cache.notes[..., -1:].numpy(force=True).copy()
-    copies = 1 if guidance_scale == 1 else 2  # rows of the batch for each piece
-    if copies > 1:
-        conditioning = conditioning.with_unguided_copies()
-        cache.batch_repeat_interleave(copies)
-    rows = np.zeros((len(COLUMNS), len(pieces), copies), np.int64)
-    columns, rows_view = rows[..., 0], torch.from_numpy(rows).view(len(COLUMNS), -1, 1)
+    copies = 1  # rows of the batch for each piece
+    columns = np.zeros((len(COLUMNS), len(pieces)), np.int64)
 
     def current_notes() -> Tensor:
-        """Return the fields so far, (columns, batch, 1). On the CPU nothing is copied."""
-        rows[..., 1:] = rows[..., :1]
-        return rows_view.to(device)
+        """Return the fields so far: (columns, batch, 1)."""
+        return torch.from_numpy(columns.repeat(copies, 1)[..., None]).to(device)
 
     def look_up(size: int, find: Callable[..., Bytes], *arguments: Ints) -> Tensor | None:
         """Ask each piece's retriever. The arguments are (…, pieces, 1)."""
@@ -100,6 +102,9 @@ def sample_notes(
         return torch.from_numpy(lookups.reshape(-1, 1, size)).to(device) if retrievers else None
 
     while True:
+        if copies == 1 and guidance.scale > 1 and any(piece.onset >= guidance.first_step for piece in pieces):
+            copies, conditioning = 2, conditioning.with_unguided_copies()
+            cache.batch_repeat_interleave(copies)
         history = cache.notes[:, :, None]
         logits = head.gap(cache.last_hidden, history[..., -1], look_up(MATCH_SIZES[0], Retriever.gaps, previous))
         gap_ids = sample(logits[::copies], [piece.gap_mask() for piece in pieces])
@@ -127,7 +132,7 @@ def sample_notes(
 
         logits = head.pitch(hidden, context, chords, timed)
         if copies > 1:  # Drums keep their groove.
-            scales = 1 + (guidance_scale - 1) * (notes[INSTRUMENT, ::2, :, None] != FIRST_VALUE + DRUMS)
+            scales = 1 + (guidance.scale - 1) * (notes[INSTRUMENT, ::2, :, None] != FIRST_VALUE + DRUMS)
             logits = logits[1::2].lerp(logits[::2], scales.to(logits.dtype))
         columns[PITCH] = pitch_ids = sample(logits, [piece.pitch_mask() for piece in pieces])
 

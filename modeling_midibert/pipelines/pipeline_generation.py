@@ -98,6 +98,8 @@ class MidiGenerationPipeline(MidiPipeline):
         chords += [(prompt.end, chords[0][1] if options.loop else "N")] if chords else []
         settings = {"num_return_sequences": variations, "genre": genre, "instruments": instruments, "seed": seed}
         settings |= {"chords": chords or None, "key": options.key_name, "lead": lead or None}
+        if self.model.config.extended_inputs and not chords:
+            settings["cadence"] = settings["key"] or prompt.key
         writer = _Writer(self.model, prompt, watch, controls | {k: v for k, v in settings.items() if v is not None})
         written = writer.write_loop() if options.loop else writer.write(options.ending and not prompt.music_follows)
 
