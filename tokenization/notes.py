@@ -90,7 +90,7 @@ def number_parts(group: Ints, instrument: Ints, pitch: Ints, *tie_breakers: Ints
     sizes = counts.sum(1)
     used = sizes.nonzero()[0]
     main_instrument = counts[used].argmax(1)
-    keys = [main_instrument]
+    keys: list[NDArray[Any]] = [main_instrument]
     if len(set(main_instrument.tolist())) < len(used):
         keys.append(np.bincount(group, pitch)[used] / sizes[used])
         if len(set(keys[1].tolist())) < len(used):

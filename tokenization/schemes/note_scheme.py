@@ -27,7 +27,7 @@ def encode_notes(notes: Notes) -> tuple[Ints, Ints]:
 
     step, sound = step[order], sound[order]
     gap = np.empty_like(step)
-    gap[0], gap[1:] = _steps(start), step[1:] - step[:-1]
+    gap[0], gap[1:] = _steps(np.array(start)), step[1:] - step[:-1]
 
     ids = np.empty((len(FIELD_VALUES), len(notes)), np.int64)
     ids[:4] = sound >> 23, sound >> 15 & 0xFF, sound & 0x7F, sound >> 7 & 0xFF
