@@ -22,6 +22,8 @@ _DONE = {"continue": ", continued", "replace": ", rewritten", "accompany": ", ac
 _LEAD_IN = 3  # seconds of the prompt that are played first
 _MAX_RATING_LENGTH = 2000  # characters of JSON
 
+_PAST_ONSET = 0.06  # seconds: enough not to be rounded back onto the last onset that was written
+
 
 def prompt_notes(run: GenerationRun, pipeline: MidiGenerationPipeline) -> Notes:
     """Return the notes of the piece that will stay, near enough for a preview."""
@@ -98,7 +100,7 @@ def _onward(run: GenerationRun, variation: Mapping[str, Any]) -> dict[str, Any]:
     if run.mode in ("continue", "compose"):
         return from_the_end
     if run.mode == "accompany" and run.piece and (new := variation["notes"]):
-        reached = max(note["start"] for note in new) + 0.01 if run.stopped.is_set() else variation["end"]
+        reached = max(note["start"] for note in new) + _PAST_ONSET if run.stopped.is_set() else variation["end"]
         if reached < midibert.read_notes(run.piece.midi).onset.max():
             start = math.floor(100 * reached) / 100
             return {"mode": "accompany", "start": f"{start:g}", "instruments": sorted({*map(instrument_name, new)})}
