@@ -21,7 +21,6 @@ from .player import Notes, View, offer, version
 _DONE = {"continue": ", continued", "replace": ", rewritten", "accompany": ", accompanied"}
 _LEAD_IN = 3  # seconds of the prompt that are played first
 _MAX_RATING_LENGTH = 2000  # characters of JSON
-
 _PAST_ONSET = 0.06  # seconds: enough not to be rounded back onto the last onset that was written
 
 
