@@ -1,3 +1,4 @@
+import copy
 import shutil
 import subprocess
 import sys
@@ -135,7 +136,9 @@ def test_the_trunk_and_the_papers_models_load_save_and_load_again_as_remote_code
 
 def test_the_generator_writes_the_same_as_remote_code(generator, tmp_path):
     midi, ids = as_a_stranger([midibert.export("generator", tmp_path / "generator")], tmp_path / "home", GENERATOR)
-    assert bytes.fromhex(midi) == generator(CLEAN, seconds=4, seed=1)[0]["midi"]
+    alone = copy.copy(generator)
+    alone.analyzer = None  # Remote code has no encoder unless it is given one.
+    assert bytes.fromhex(midi) == alone(CLEAN, seconds=4, seed=1)[0]["midi"]
     tokens = generator.tokenizer(CLEAN, return_tensors="pt")
     assert ids == generator.model.generate(**tokens, max_new_tokens=9, top_k=5, seed=1).tolist()
 
