@@ -17,6 +17,7 @@ from .measure_map import Analysis, Measure, MeasureMap, Metre, is_usable_metre
 
 _COMMON_TIME = Metre(4, 4)
 _ON_THE_BEAT = 0.07  # seconds
+_LONGEST_PULSE = 4 * 3600  # seconds. A longer file is mostly silence, whose beats are not worth listing.
 _PLAYED_TO_A_CLICK = 0.8  # the share of downbeats that lie on the file's bar lines
 _RECENT_BEATS, _STEADY = 32, 0.1  # whose tempo goes on after the last, but for those that differ by more than this
 _SUBDIVISIONS = (STEPS_PER_BEAT // 3, STEPS_PER_BEAT // 4)  # the last takes precedence
@@ -180,7 +181,7 @@ def _is_played_to_a_click(analysis: Analysis, timeline: Timeline, until: float) 
 
 def _steady_analysis(notes: Notes) -> Analysis | None:
     """Return the beats of a steady pulse in the onsets, if there is one."""
-    if (found := fit_pulse(notes)) is None:
+    if np.ptp(notes.onset) > _LONGEST_PULSE or (found := fit_pulse(notes)) is None:
         return None
     first, bpm, per_bar = found.onset.argmin(), float(found.tempo[0]), int(found.metre[0, 0])
     bar_line = found.onset[first] - found.beat[first] * 60 / bpm

@@ -129,7 +129,7 @@ class NextTokensTask(WindowsTask):
         """Make every token but the first a target."""
         return {
             "input_ids": window.ids.astype(np.int64),
-            "labels": np.append(NO_LABEL, window.ids[1:]).astype(np.int64),
+            "labels": np.concatenate([[NO_LABEL], window.ids[1:]], dtype=np.int64),
         }
 
     def predictions(self, logits: Tensor) -> Tensor:
