@@ -13,9 +13,9 @@ from .blocks.arguments import check_arguments
 from .blocks.losses import stack_fields
 from .blocks.zero_layers import ZeroEmbedding, ZeroLinear
 from .configuration_midibert import MidiBertGeneratorConfig
+from .decoding.generation import NoteGenerationMixin
 from .generator.context import INSTRUMENT, PITCH, read_columns
 from .generator.decoder import Decoder, DecoderCache
-from .generator.generation import NoteGenerationMixin
 from .generator.next_note_head import PREDICTED_FIELDS, NextNoteHead
 from .generator.retrieval import MATCH_SIZES
 from .pipelines.pipeline_registry import PIPELINES  # noqa: F401  (`save_pretrained` keeps only imported files)

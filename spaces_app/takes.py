@@ -11,7 +11,7 @@ import midibert
 from midibert.files.listing import PROMPT, instrument_name
 from midibert.ratings import CATCHINESS, add_rating
 from modeling_midibert import MidiGenerationPipeline
-from modeling_midibert.generator.generation import DEFAULT_SECONDS
+from modeling_midibert.decoding.generation import DEFAULT_SECONDS
 from modeling_midibert.pipelines.generation_options import GenerationOptions
 
 from .calls import Request

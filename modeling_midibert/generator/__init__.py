@@ -1,1 +1,1 @@
-"""The generator's decoder, head and sampling."""
+"""The generator's decoder and head, and their inputs: context features, conditioning and retrieval."""

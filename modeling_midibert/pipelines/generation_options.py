@@ -9,7 +9,7 @@ from tokenization.harmony.chord_charts import parse_chart, parse_key
 from tokenization.instruments import find_instruments
 from tokenization.vocabulary import STEPS_PER_BEAT
 
-from ..generator.generation import DEFAULT_SECONDS, MAX_SECONDS, check_seconds
+from ..decoding.generation import DEFAULT_SECONDS, MAX_SECONDS, check_seconds
 
 MAX_BARS = 2000
 _MAX_BEATS = 24_000  # `MAX_SECONDS` at the fastest tempo that can be asked for

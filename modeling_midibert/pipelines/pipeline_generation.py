@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from tokenization.instruments import find_instruments
 from tokenization.notes import Ints
 
-from ..generator.generation import PROMPT_NOTES, check_seed, check_time
-from ..generator.instrument_limits import max_chord_size, pitch_range
+from ..decoding.generation import PROMPT_NOTES, check_seed, check_time
+from ..decoding.instrument_limits import max_chord_size, pitch_range
 from .generation_options import GenerationOptions, find_genre
 from .pipeline_base import MidiPipeline, PassThrough
 

@@ -23,7 +23,7 @@ from support import (
 )
 
 import midibert
-from modeling_midibert.generator.instrument_limits import pitch_range
+from modeling_midibert.decoding.instrument_limits import pitch_range
 from tokenization import read_notes
 
 BAND = EXAMPLES / "ode-to-joy.mid"

@@ -4,10 +4,10 @@ import torch
 from support import CASES, CLEAN, EXAMPLES
 from transformers import GenerationConfig, StoppingCriteria
 
+from modeling_midibert.decoding.sampling import Sampler
 from modeling_midibert.generator.conditioning import make_control_vector
 from modeling_midibert.generator.context import read_columns
 from modeling_midibert.generator.next_note_head import PREDICTED_FIELDS
-from modeling_midibert.generator.sampling import Sampler
 from tokenization import read_notes
 from tokenization.instruments import INSTRUMENT_NAMES, find_instruments
 

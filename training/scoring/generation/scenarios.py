@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modeling_midibert.analysis.analysis_labels import PITCH_CLASSES
-from modeling_midibert.generator.generation import DEFAULT_SECONDS
+from modeling_midibert.decoding.generation import DEFAULT_SECONDS
 
 from . import measures
 from .cases import Case, KnownNotes, generate

@@ -12,10 +12,10 @@ from numpy.random import Generator
 from torch.nn.utils.rnn import pad_sequence
 
 from modeling_midibert.configuration_midibert import MidiBertGeneratorConfig
+from modeling_midibert.decoding.generation import Band
 from modeling_midibert.generator import controls
 from modeling_midibert.generator.conditioning import NO_ENDING, STYLE_NOTES, make_control_vector
 from modeling_midibert.generator.context import END, FOUR_BEATS, MAX_GAP, ONSET, PITCH_CLASS, read_columns
-from modeling_midibert.generator.generation import Band
 from modeling_midibert.generator.next_note_head import PREDICTED_FIELDS
 from modeling_midibert.generator.retrieval import NO_NOTES, Retriever
 from modeling_midibert.modeling_generator import MidiBertForCausalLM

@@ -12,10 +12,9 @@ from transformers import GenerationConfig
 from tokenization.notes import DRUMS, Ints
 from tokenization.vocabulary import FIRST_VALUE
 
-from .candidates import MatchedChords
-from .conditioning import Conditioning
-from .constraints import DecodingConstraints
-from .context import (
+from ..generator.candidates import MatchedChords
+from ..generator.conditioning import Conditioning
+from ..generator.context import (
     COLUMNS,
     DURATION,
     END,
@@ -32,10 +31,11 @@ from .context import (
     VELOCITY,
     ContextFeatures,
 )
-from .decoder import Decoder, DecoderCache
+from ..generator.decoder import Decoder, DecoderCache
+from ..generator.next_note_head import NextNoteHead
+from ..generator.retrieval import MATCH_SIZES, Bytes, Retriever
+from .constraints import DecodingConstraints
 from .generation_spec import Mask
-from .next_note_head import NextNoteHead
-from .retrieval import MATCH_SIZES, Bytes, Retriever
 
 
 class Sampler:

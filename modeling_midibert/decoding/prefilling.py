@@ -9,14 +9,14 @@ from torch import Tensor
 
 from tokenization.notes import Ints
 
+from ..generator.conditioning import NO_ENDING, Conditioning
+from ..generator.context import FOUR_BEATS, ONSET, SIXTEENTH, nearest_sixteenth
+from ..generator.controls import KEY, NOVELTY, blank_controls, key_id, novelty_ids, set_chords
+from ..generator.decoder import Decoder, DecoderCache
+from ..generator.given_roll import LOOKAHEAD
+from ..generator.retrieval import Retriever
 from .chord_planning import Chords, bar_by_bar, draw_key, draw_progression, with_cadence
-from .conditioning import NO_ENDING, Conditioning
-from .context import FOUR_BEATS, ONSET, SIXTEENTH, nearest_sixteenth
-from .controls import KEY, NOVELTY, blank_controls, key_id, novelty_ids, set_chords
-from .decoder import Decoder, DecoderCache
 from .generation_spec import GenerationSpec
-from .given_roll import LOOKAHEAD
-from .retrieval import Retriever
 
 _PREFILLED_NOTES = 640  # Earlier notes reach the network only as matches.
 _OPEN_LENGTH = 128 * FOUR_BEATS  # steps that have controls of their own, in a piece with no set end

@@ -7,7 +7,7 @@ import numpy as np
 from tokenization.notes import DRUMS
 from tokenization.vocabulary import FIRST_VALUE, STEPS_PER_BEAT
 
-from .context import FOUR_BEATS, INSTRUMENT, NOTE_COUNT, ONSET
+from ..generator.context import FOUR_BEATS, INSTRUMENT, NOTE_COUNT, ONSET
 from .generation_spec import GAPS, ONSET_TOLERANCE, PITCHES, GenerationSpec, Mask
 
 _MAX_SILENCE = 2 * FOUR_BEATS  # between any two onsets

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from tokenization.notes import DRUMS, Ints
 from tokenization.vocabulary import FIELD_VALUES, FIRST_VALUE, FREE_TEMPO, STEPS_PER_BEAT, UNKNOWN
 
-from .conditioning import NO_ENDING, STYLE_NOTES
-from .context import INSTRUMENT, MAX_GAP, METRE, ONSET, PITCH, POSITION, TEMPO, VELOCITY, bar_length
+from ..generator.conditioning import NO_ENDING, STYLE_NOTES
+from ..generator.context import INSTRUMENT, MAX_GAP, METRE, ONSET, PITCH, POSITION, TEMPO, VELOCITY, bar_length
 from .instrument_limits import max_chord_size, pitch_range
 
 Mask = NDArray[np.bool_]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import EXAMPLES
 
-from modeling_midibert.generator.chord_planning import draw_key, draw_progression
+from modeling_midibert.decoding.chord_planning import draw_key, draw_progression
 from modeling_midibert.generator.controls import chord_ids
 from tokenization import read_notes
 

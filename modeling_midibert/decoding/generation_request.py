@@ -7,8 +7,8 @@ import numpy as np
 from tokenization.notes import Ints
 from tokenization.vocabulary import FIRST_VALUE
 
-from .conditioning import NO_ENDING
-from .context import END, INSTRUMENT, ONSET
+from ..generator.conditioning import NO_ENDING
+from ..generator.context import END, INSTRUMENT, ONSET
 from .generation_spec import BarGrid, GenerationSpec
 
 _MAX_OVERLAP = 3  # steps by which the prompt's last note may reach into the continuation

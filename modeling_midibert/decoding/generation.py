@@ -18,13 +18,13 @@ from tokenization.notes import Ints
 from tokenization.vocabulary import FIRST_VALUE, PAD
 
 from ..configuration_midibert import MidiBertGeneratorConfig
-from .conditioning import STYLE_NOTES, make_control_vector
+from ..generator.conditioning import STYLE_NOTES, make_control_vector
+from ..generator.context import PITCH, TOKEN_COLUMNS, read_columns
+from ..generator.decoder import Decoder
+from ..generator.next_note_head import NextNoteHead
 from .constraints import DecodingConstraints
-from .context import PITCH, TOKEN_COLUMNS, read_columns
-from .decoder import Decoder
 from .generation_request import Request
 from .generation_spec import BarGrid, GenerationSpec
-from .next_note_head import NextNoteHead
 from .prefilling import TimedControls, prefill
 from .sampling import Guidance, Sampler, sample_notes
 

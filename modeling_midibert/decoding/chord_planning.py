@@ -5,8 +5,8 @@ from itertools import cycle
 import numpy as np
 
 from ..analysis.analysis_labels import CHORDS, KEYS, PITCH_CLASSES
-from .context import FOUR_BEATS
-from .controls import key_id
+from ..generator.context import FOUR_BEATS
+from ..generator.controls import key_id
 from .generation_spec import GenerationSpec
 
 Chords = list[tuple[int, str]]  # each a step, and a label in Harte's syntax
