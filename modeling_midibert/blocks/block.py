@@ -19,6 +19,7 @@ class BlockOptions:
     bias: bool = False
     activation: str = "relu"
     eps: float = 1e-5
+    attention_size: int | None = None  # of all heads together; by default the model's width
 
 
 class Block(nn.Module):
@@ -26,11 +27,11 @@ class Block(nn.Module):
 
     def __init__(self, config: BaseConfig, dropout: float = 0.0, style: BlockOptions = BlockOptions()) -> None:
         super().__init__()
-        width = config.hidden_size
+        width, attention_size = config.hidden_size, style.attention_size or config.hidden_size
         self.heads, self.dropout, self.norm_first = config.num_attention_heads, dropout, style.norm_first
         self.attention_norm = nn.LayerNorm(width, style.eps)
-        self.query_key_value = nn.Linear(width, 3 * width, style.bias)
-        self.attention_out = nn.Linear(width, width, style.bias)
+        self.query_key_value = nn.Linear(width, 3 * attention_size, style.bias)
+        self.attention_out = nn.Linear(attention_size, width, style.bias)
         self.feed_norm = nn.LayerNorm(width, style.eps)
         self.feed_in = nn.Linear(width, config.intermediate_size, style.bias)
         self.activation: Callable[[Tensor], Tensor] = torch.relu_ if style.activation == "relu" else F.gelu

@@ -22,6 +22,7 @@ class MidiBertPaperConfig(BaseConfig):
         embedding_size: The width of each field's table, before a linear projection to `hidden_size`; or 0 for
             one table as wide as the model.
         mixer: The sequence model: transformer blocks, a Bi-LSTM, or convolutions over 3, 4 and 5 tokens.
+        head_dim: The width of each attention head. By default the heads divide `hidden_size`.
         relative: The relative position embeddings: "none", or as BERT's `relative_key` or `relative_key_query`.
         pooling: How a window becomes one vector.
         task: The key under which the pipeline returns a sequence classifier's labels.
@@ -40,6 +41,7 @@ class MidiBertPaperConfig(BaseConfig):
     hidden_size: int = 768
     intermediate_size: int = 3072
     num_attention_heads: int = 12
+    head_dim: int | None = None
     num_hidden_layers: int = 12
     relative: str = "key_query"
     learned_positions: bool = False
@@ -64,3 +66,8 @@ class MidiBertPaperConfig(BaseConfig):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}")
         super().__post_init__(**kwargs)
+
+    @property
+    def attention_size(self) -> int:
+        """The width of all attention heads together."""
+        return self.head_dim * self.num_attention_heads if self.head_dim else self.hidden_size

@@ -99,7 +99,11 @@ class MidiBertPaperModel(MidiBertPaperPreTrainedModel):
         self.norm = nn.LayerNorm(width, config.layer_norm_eps)
         if config.mixer == "transformer":
             options = BlockOptions(
-                config.norm_first, bias=True, activation=config.activation, eps=config.layer_norm_eps
+                config.norm_first,
+                bias=True,
+                activation=config.activation,
+                eps=config.layer_norm_eps,
+                attention_size=config.attention_size,
             )
             self.layers = nn.ModuleList(Block(config, config.dropout, options) for _ in range(depth))
             self.attentions = nn.ModuleList(RelativeAttention(config, index) for index in range(depth))

@@ -16,7 +16,9 @@ class RelativeAttention(nn.Module):
         self.kind, self.layer_index, self.dropout = config.relative, layer_index, config.attention_dropout
         self.max_distance = config.window - 1
         if self.kind != "none":
-            self.distances = nn.Embedding(2 * self.max_distance + 1, config.hidden_size // config.num_attention_heads)
+            self.distances = nn.Embedding(
+                2 * self.max_distance + 1, config.attention_size // config.num_attention_heads
+            )
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, cache: Cache | None = None) -> Tensor:
         """Attend. Shapes are (windows, tokens, heads, head size). `mask` broadcasts to (windows, 1, queries, keys)."""
