@@ -39,8 +39,9 @@ from .passages import Passage, split_parts
 _GIVEN_PARTS = 0.22  # of a band's
 _GIVEN_WITH_LEAD = 0.25  # more where the lead is known, and twice that on a piano
 _CUT_OPENING, _DAMAGED = 0.15, 0.25
-_FORMS = {"middle": 0.5, "reharmonised": 0.09, "infilling": 0.18, "ending": 0.18, "encore": 0.05}
-_KEEP_GENRE, _KEEP_INSTRUMENTS, _KEEP_STYLE = 0.6, 0.7, 0.6
+_FORMS = {"middle": 0.47, "reharmonised": 0.09, "infilling": 0.18, "ending": 0.18, "encore": 0.08}
+_KEEP_GENRE, _KEEP_INSTRUMENTS, _KEEP_STYLE = 0.6, 0.8, 0.6
+_PLAYING_NOTES = 192  # about four bars of a band
 _BAND_COUNT, _MAX_BAND_SIZE = 8, 6
 
 
@@ -180,7 +181,9 @@ class NextNotesTask(Task):
         if artist_genres := piece_targets(name, piece).get("genre"):
             genre = GENRES[artist_genres[-1 if rng.random() < 0.25 else 0]]
         keeps_instruments = len(passage.given) or rng.random() < _KEEP_INSTRUMENTS
-        instruments = np.unique(passage.written.instrument[rows]).tolist() if keeps_instruments else []
+        # Those of the passage's end tell the network who plays on or comes back. The context shows who has played.
+        playing = passage.written.instrument[rows][-_PLAYING_NOTES:]
+        instruments = np.unique(playing).tolist() if keeps_instruments else []
         reference = passage.written[: rows.start + int(rng.integers(16, 1 + STYLE_NOTES))][-STYLE_NOTES:]
         keeps_style = rng.random() < _KEEP_STYLE * (0.4 if len(passage.given) else 1)
         reference_ids = torch.from_numpy(reference.tokens()) if keeps_style else None
