@@ -1,9 +1,11 @@
-"""Arrays kept on disk by key, safely across interruptions and processes."""
+"""Caches on disk: their size limit, and arrays kept by key, safely across interruptions and processes."""
 
 import hashlib
+import shutil
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
@@ -14,6 +16,27 @@ from numpy.typing import NDArray
 from torch import nn
 
 Float16Array = NDArray[np.float16]
+
+MAX_CACHE_BYTES = 4 * 10**9
+_IN_USE_SECONDS = 24 * 3600
+
+
+def cache_entry(cache: Path, name: str) -> Path:
+    """Return a folder of a cache. Making a new one evicts the least recently used, down to `MAX_CACHE_BYTES`."""
+    if not (entry := cache / name).exists():
+        entry.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # Another process is evicting too.
+            _evict(cache)
+    entry.touch()
+    return entry
+
+
+def _evict(cache: Path) -> None:
+    total = 0
+    for used, entry in sorted(((entry.stat().st_mtime, entry) for entry in cache.iterdir()), reverse=True):
+        total += sum(path.stat().st_size for path in (entry, *entry.rglob("*")))
+        if total > MAX_CACHE_BYTES and used < time.time() - _IN_USE_SECONDS:
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
 def weights_hash(model: nn.Module, release: str = "") -> str:
@@ -28,8 +51,8 @@ class ArrayCache:
     """One file of fp16 arrays under `$HF_HOME/midibert`, for one purpose, one model and one release."""
 
     def __init__(self, purpose: str, model: nn.Module) -> None:
-        self.path = Path(HF_HOME, "midibert", f"{purpose}-{weights_hash(model, version('midibert'))}.sqlite")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        name = f"{purpose}-{weights_hash(model, version('midibert'))}"
+        self.path = cache_entry(Path(HF_HOME, "midibert"), name) / "arrays.sqlite"
         self._lock = Lock()
         with self._plain_errors():
             self._connection = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)

@@ -1,5 +1,5 @@
 """`python -m midibert`."""
 
-from .cli import main
+from .cli import run_program
 
-raise SystemExit(main())
+run_program()

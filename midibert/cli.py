@@ -1,5 +1,7 @@
 """The `midibert` command: runs a subcommand, and turns its errors into one line and an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -7,6 +9,24 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .arguments import parse_arguments
+
+_GC_THRESHOLD = 500_000  # Importing torch makes millions of objects, and none is garbage.
+
+
+def run_program() -> None:
+    """Run `main` as the whole process, and skip the second that Python takes to unload torch."""
+    statuses: list[int] = []
+
+    @atexit.register  # The first handler to be registered runs last.
+    def leave() -> None:
+        if statuses:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(statuses[0])
+
+    gc.set_threshold(_GC_THRESHOLD)
+    statuses.append(main())
+    sys.exit(statuses[0])
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -24,6 +24,7 @@ from tokenization.vocabulary import FIRST_VALUE
 
 from .blocks.arguments import check_arguments
 from .blocks.losses import correlation_loss, label_mask, sequence_loss, token_classification_loss
+from .blocks.parallel import map_chunks
 from .configuration_midibert import MidiBertConfig, NoteTask
 from .encoder.embeddings import ContextProjection, MidiBertEmbeddings
 from .encoder.features import neighbour_features, piece_features
@@ -179,7 +180,7 @@ class MidiBertModel(MidiBertPreTrainedModel):
         notes = NoteValues.from_ids(ids, ids[..., 0] != 0, config, part_ids)
         # In the score view, the drums are a segment of their own.
         views = {"score": View(notes, notes.instrument // DRUMS), "part": View(notes, notes.part)}
-        neighbour_bins = torch.cat([neighbour_features(view) for view in views.values()], -1)
+        neighbour_bins = torch.cat(map_chunks(neighbour_features, [*views.values()]), -1)
         return ids, views, EncoderOutput(notes, neighbour_bins, {}, positions)
 
     def encode(

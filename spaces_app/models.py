@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import cast
 
 import gradio as gr
-import torch
 from transformers import Pipeline
 
 import midibert
@@ -21,7 +20,6 @@ class Models:
     """Pipelines by class, and then by the name that visitors see. The shipped one comes first."""
 
     def __init__(self, extra_models: Sequence[str] = ()) -> None:
-        torch.set_num_threads(max(torch.get_num_threads() // 2, 1))  # No visitor gets all the cores.
         self._pipelines: dict[type[Pipeline], dict[str, Pipeline]] = defaultdict(dict)
         for name in dict.fromkeys([*_SHIPPED, *extra_models]):
             pipeline = midibert.load(name)

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from hub_cards import load_pipeline
 from hub_cards.cache import weights_hash
 from hub_cards.staging import clear_leftovers, write_file
-from modeling_midibert.pipelines.parallel import parallel_map
+from modeling_midibert.blocks.parallel import parallel_map
 from modeling_midibert.pipelines.pipeline_base import MidiPipeline
 from modeling_midibert.pipelines.pipeline_classification import MidiClassificationPipeline
 from training.data.sources import files_left_out, name_sources, open_dataset

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hub_cards import load_pipeline
-from modeling_midibert.pipelines.parallel import parallel_map
+from modeling_midibert.blocks.parallel import parallel_map
 from tokenization.midi.finding import InputFile
 from tokenization.midi.reading import read_bytes
 

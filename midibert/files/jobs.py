@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modeling_midibert.pipelines.parallel import parallel_map
+from modeling_midibert.blocks.parallel import parallel_map
 from tokenization.midi.finding import MIDI_SUFFIXES, InputFile
 from tokenization.midi.reading import read_bytes
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from tqdm import tqdm
 
-from modeling_midibert.pipelines.parallel import parallel_map
+from modeling_midibert.blocks.parallel import parallel_map
 from tokenization.midi.finding import error_reason, find_inputs
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tokenization.notes import DRUMS
 
+from ..blocks.parallel import map_chunks
 from .features import CHORD_STEPS
 from .views import NoteValues
 
@@ -25,10 +26,10 @@ CONTEXT_FEATURES = 2 * 12 * _CHROMAS + 2 * _ACCENTS * _OCTAVES * _PERIODS_PER_OC
 
 def context_features(notes: NoteValues) -> Tensor:
     """Return floats of shape (batch, notes, CONTEXT_FEATURES)."""
-    chroma = chroma_features(notes)
+    chroma, tempogram = map_chunks(lambda features: features(notes), [chroma_features, tempogram_features])
     degrees = (notes.pitch[..., None, None] + torch.arange(12, device=chroma.device)) % 12
     relative = chroma.gather(-1, degrees.expand_as(chroma))  # counted from the note's own pitch class
-    return torch.cat([chroma.flatten(2), relative.flatten(2), tempogram_features(notes)], -1)
+    return torch.cat([chroma.flatten(2), relative.flatten(2), tempogram], -1)
 
 
 def chroma_features(notes: NoteValues) -> Tensor:

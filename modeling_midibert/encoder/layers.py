@@ -6,6 +6,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ..blocks.attention import WindowAttention, rope_phases
 from ..blocks.block import Block
+from ..blocks.parallel import map_chunks
 from ..configuration_midibert import MidiBertConfig
 from .views import MAX_SEGMENTS, PADDING_SEGMENT, PartPooling, View, constant
 
@@ -52,12 +53,15 @@ class NoteLayer(GradientCheckpointingLayer):
         wrapped = torch.arange(length, 0, -1, device=hidden.device) <= tail
         inputs = (hidden, segment + MAX_SEGMENTS * wrapped, phases)
         rolled = [values.roll(tail, 1) if tail else values for values in inputs]
-        outputs = []
-        chunk = _CPU_CHUNK // batch if hidden.is_cpu and not self.training else length
-        for span, size in self._spans(length, tail, chunk):
+
+        def attend(chunk: tuple[slice, int]) -> Tensor:
+            span, size = chunk
             windows, *positions = (values[:, span].unflatten(1, (-1, size)).flatten(0, 1) for values in rolled)
-            outputs.append(self.block(windows, WindowAttention(*positions)).view(batch, -1, width))
-        hidden = torch.cat(outputs, 1)
+            attended: Tensor = self.block(windows, WindowAttention(*positions))
+            return attended.view(batch, -1, width)
+
+        chunk_size = _CPU_CHUNK // batch if hidden.is_cpu and not self.training else length
+        hidden = torch.cat(map_chunks(attend, self._spans(length, tail, chunk_size)), 1)
         return view.unsort(hidden.roll(-tail, 1) if tail else hidden)
 
     def _spans(self, length: int, tail: int, chunk: int) -> list[tuple[slice, int]]:

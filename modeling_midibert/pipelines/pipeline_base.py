@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from tokenization.midi.finding import find_inputs
 from tokenization.notes import Floats, Ints, Notes
 
 from ..blocks.losses import output_scores
-from .parallel import parallel_map
+from ..blocks.parallel import parallel_chunks, parallel_map
 
 Record = dict[str, Any]
 
@@ -71,6 +72,12 @@ class MidiPipeline(Pipeline):
             answers = (answer(_unwrap(piece)) for piece in pieces)
         self.call_count = 0  # The base class would advise a dataset after ten calls on a GPU.
         return iter(answers) if isinstance(inputs, Iterator) else list(answers)
+
+    def run_single(self, *args: Any, **kwargs: Any) -> Any:
+        """Answer for one piece. The papers' models have operations that are large enough to share among cores."""
+        is_small = self.device.type == "cpu" and self.model.config.model_type != "midibert-paper"
+        with parallel_chunks() if is_small else nullcontext():
+            return super().run_single(*args, **kwargs)
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return {}, {}, {}

@@ -12,13 +12,14 @@ from filelock import FileLock
 from huggingface_hub import HfApi, RepoFile
 from huggingface_hub.utils import httpx
 
+from hub_cards.cache import cache_entry
 from hub_cards.dataset_card import DATASET_FORMAT
 from hub_cards.loading import is_hub_id
 from hub_cards.manifest import file_digest
 from tokenization.midi.finding import MIDI_SUFFIXES, find_inputs
 
 from .building import LEFT_OUT, MARK, build_dataset
-from .code_digests import builder_digest
+from .code_digests import builder_digest, reader_digest
 from .metadata import DEFAULT_LABELS, SPLIT_NAMES, LabelOptions, find_table, list_pieces, piece_files
 
 Sources = dict[str, str]  # a folder or a Hub id, by the corpus's name
@@ -61,7 +62,10 @@ def open_dataset(source: str, streaming: bool = False) -> datasets.DatasetDict |
     else:
         if (folder / MARK).exists() and json.loads((folder / MARK).read_bytes())["format_version"] > DATASET_FORMAT:
             raise ValueError(f"{source} has a later format; upgrade MidiBERT to open it")
-        splits = datasets.load_dataset(str(built_folder(folder).resolve()), streaming=streaming)
+        built = built_folder(folder).resolve()
+        state = reader_digest(), built, [path.stat().st_mtime_ns for path in sorted(built.glob("data/*.parquet"))]
+        cache = cache_entry(cache_folder(), f"read-{_text_digest(state)}")
+        splits = datasets.load_dataset(str(built), streaming=streaming, cache_dir=str(cache))
     if any(split.features and split.features.get("midi") != datasets.Value("binary") for split in splits.values()):
         raise ValueError(f"{source} has no column `midi` with the bytes of MIDI files")
     return splits
@@ -79,7 +83,7 @@ def is_plain_folder(source: str | Path) -> bool:
 def files_left_out(source: str) -> dict[str, str]:
     """Return why each file of a plain folder, or of its cached build, is not among its splits."""
     built = cached_build(Path(source)) if is_plain_folder(source) else Path(source)
-    return json.loads((built / LEFT_OUT).read_bytes()) if built.parent == cache_folder() / "built" else {}
+    return json.loads((built / LEFT_OUT).read_bytes()) if built.match("midibert/built-*/dataset") else {}
 
 
 def built_folder(folder: Path) -> Path:
@@ -98,8 +102,7 @@ def cached_build(folder: Path, labels: LabelOptions = DEFAULT_LABELS) -> Path:
     stats = [path.stat() for row in listing.rows for path in piece_files(folder, row) if path.exists()]
     files = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
     state = DATASET_FORMAT, builder_digest(), str(folder.resolve()), listing, files
-    built = cache_folder() / "built" / _text_digest(state)
-    built.parent.mkdir(parents=True, exist_ok=True)
+    built = cache_entry(cache_folder(), f"built-{_text_digest(state)}") / "dataset"
     with FileLock(built.with_suffix(".lock")):
         if not (built / MARK).exists():
             build_dataset(folder, built, force=True, labels=labels.table, label_column=labels.column)

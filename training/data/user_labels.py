@@ -6,6 +6,7 @@ from pathlib import Path
 import datasets
 from datasets.fingerprint import Hasher
 
+from hub_cards.cache import cache_entry
 from hub_cards.staging import staging
 
 from .metadata import ANNOTATION_SUFFIXES, KNOWN_COLUMNS, UNUSED_TABLE, LabelOptions, looks_like_classes, path_metadata
@@ -93,7 +94,7 @@ def _relabel(source: str, column: str) -> Path:
     if column not in names:
         raise ValueError(f"{source} has no column {column}; it has {', '.join(names)}")
     usual = usual_spellings((cell for cell in _column(splits, names[column]) if not is_missing(cell)), label_key)
-    copy = cache_folder() / f"labelled-{Hasher.hash([splits.cache_files, column, usual])}"
+    copy = cache_entry(cache_folder(), f"labelled-{Hasher.hash([splits.cache_files, column, usual])}") / "dataset"
     if not all((copy / f"data/{name}-00000.parquet").exists() for name in splits):
         with staging(copy) as staged:
             (staged / "data").mkdir()

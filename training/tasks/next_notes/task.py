@@ -197,8 +197,8 @@ class NextNotesTask(Task):
             tensors = [torch.from_numpy(example[key]) for example in examples]
             padding = NO_LABEL if key == "labels" else 0
             batch[key] = pad_sequence(tensors, True, padding) if tensors[0].ndim else torch.stack(tensors)
-        if not batch["melody_ids"].numel():
-            del batch["melody_ids"]
+        # With a row of padding, the weights for given notes get a gradient at every step, as DDP needs.
+        batch["melody_ids"] = F.pad(batch["melody_ids"], (0, 0, 0, 1))
         return batch
 
     def _validation_batches(self, corpus: Corpus, count: int, batch_size: int = 4) -> list[Mapping[str, Any]]:
