@@ -20,7 +20,7 @@ from transformers import (
 )
 from transformers.utils.logging import set_tqdm_hook
 
-from modeling_midibert import AUTO_MODELS, PIPELINES, MidiBertGeneratorConfig
+from modeling_midibert import AUTO_MODELS, PIPELINES
 from tokenization import MidiBertTokenizer
 
 from .shared_weights import HEAD, assemble_model
@@ -78,10 +78,10 @@ def auto_class(config: Any) -> Any:
 
 
 def pipeline_name(config: Any) -> str | None:
-    """Return the pipeline that a saved model serves, by its head. The papers' language model has none."""
+    """Return the pipeline that a saved model serves, by its head. A language model over REMI has none."""
     head = auto_class(config)
     if head is AutoModelForCausalLM:
-        return "midi-generation" if isinstance(config, MidiBertGeneratorConfig) else None
+        return None if getattr(config, "scheme", "").startswith("remi") else "midi-generation"
     if head is AutoModelForTokenClassification:
         return config.pipeline_task or "midi-melody"
     return "midi-classification" if head is AutoModelForSequenceClassification else "midi-embedding"

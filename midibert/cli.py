@@ -10,7 +10,7 @@ from importlib import import_module
 
 from .arguments import parse_arguments
 
-_GC_THRESHOLD = 500_000  # Importing torch makes millions of objects, and none is garbage.
+_GC_THRESHOLD = 1_000_000  # Importing torch makes about so many objects, and none is garbage.
 
 
 def run_program() -> None:

@@ -1,8 +1,8 @@
 """The named endpoints, for `gradio_client`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from inspect import signature
 from pathlib import Path, PurePath
 from typing import Any
@@ -18,6 +18,7 @@ from modeling_midibert import (
     MidiAnalysisPipeline,
     MidiClassificationPipeline,
     MidiDynamicsPipeline,
+    MidiEmbeddingPipeline,
     MidiGenerationPipeline,
     MidiHandsPipeline,
     MidiMelodyPipeline,
@@ -28,8 +29,10 @@ from .generation_settings import read_number, read_settings
 from .models import Models
 from .pieces import Piece
 from .tabs.sheet import lead_sheet
+from .tabs.similar import check_library_size
 
 Upload = Mapping[str, Any] | None
+Uploads = Sequence[Mapping[str, Any]] | None
 
 
 @dataclass
@@ -78,6 +81,18 @@ def add_endpoints(models: Models) -> None:
         """Rank the labels of the tasks that apply, or of one."""
         return models.get(MidiClassificationPipeline, model)(_read(file).midi, tasks=task, timeline=timeline)
 
+    def similar(file: Upload, others: Uploads, model: str | None = None) -> Any:
+        """Rank other files by their similarity to this one, each with its verdict."""
+        embed, piece = models.get(MidiEmbeddingPipeline, model), _read(file)
+        if not others:
+            raise ValueError("some files to compare are needed")
+        check_library_size(len(others), 0)
+        pieces = [*map(_read, others)]
+        check_library_size(len(pieces), sum(other.notes for other in pieces))
+        query, *vectors = embed([other.midi for other in (piece, *pieces)])
+        matches = embed.compare(query, vectors)
+        return {"matches": [{"file": _file_name(others[match.pop("index")]).name, **match} for match in matches]}
+
     def generate(
         file: Upload = None,
         seconds: float | None = None,
@@ -116,7 +131,8 @@ def add_endpoints(models: Models) -> None:
             _add_endpoint(endpoint, [_notes_output(), gr.File(label="midi")], ANALYSIS_QUEUE)
         _add_endpoint(analyze, [gr.JSON(label="analysis"), gr.File(label="midi")], ANALYSIS_QUEUE)
         _add_endpoint(sheet, [gr.File(label="musicxml"), gr.File(label="svg")], ANALYSIS_QUEUE)
-        _add_endpoint(classify, [gr.JSON(label="answer")], ANALYSIS_QUEUE)
+        for ranking in (classify, similar):
+            _add_endpoint(ranking, [gr.JSON(label="answer")], ANALYSIS_QUEUE)
         _add_endpoint(
             generate, [gr.JSON(label="notes"), gr.File(label="midi", file_count="multiple")], GENERATION_QUEUE
         )
@@ -132,6 +148,7 @@ def _add_endpoint(endpoint: Callable[..., Any], outputs: list[Component], queue:
 
     components: dict[Any, Callable[..., Any]] = {
         Upload: _upload_box,
+        Uploads: partial(_upload_box, file_count="multiple"),
         bool: gr.Checkbox,
         bool | None: lambda label: gr.Checkbox(None, label=label),
         str | None: lambda label: gr.Textbox(None, label=label),
@@ -151,9 +168,9 @@ def _notes_output() -> gr.JSON:
     return output
 
 
-def _upload_box(label: str) -> gr.File:
+def _upload_box(**settings: Any) -> gr.File:
     """Return an input for a file. Gradio would also download any address that a client gave in place of one."""
-    box = gr.File(label=label)
+    box = gr.File(**settings)
     keep = box.async_move_resource_to_block_cache
 
     async def keep_uploads(path: str) -> Any:
@@ -165,10 +182,14 @@ def _upload_box(label: str) -> gr.File:
     return box
 
 
+def _file_name(upload: Mapping[str, Any]) -> PurePath:
+    return PurePath(upload.get("orig_name") or upload["path"])
+
+
 def _read(upload: Upload) -> Piece:
     if not upload:
         raise ValueError("a MIDI file is needed")
-    name = PurePath(upload.get("orig_name") or upload["path"])
+    name = _file_name(upload)
     try:
         return Piece.from_bytes(name.stem, Path(upload["path"]).read_bytes())
     except (OSError, ValueError) as error:

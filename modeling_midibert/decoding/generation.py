@@ -57,6 +57,9 @@ class Band(TypedDict):
     metre: str
 
 
+PLAIN_BAND: Band = {"genre": None, "instruments": [0], "bpm": 110, "metre": "4/4"}
+
+
 class NoteGenerationMixin(GenerationMixin):
     """Continues a prompt, composes from nothing, fills a gap, or adds parts to given ones."""
 
@@ -142,8 +145,7 @@ class NoteGenerationMixin(GenerationMixin):
         bands = [band for band in self.config.bands if band["genre"] == genre]
         if not bands and genre is None:
             bands = self.config.bands
-        default = {"genre": genre, "instruments": [0], "bpm": 110, "metre": "4/4"}
-        return cast(Band, default | (bands[seed % len(bands)] if bands else {}))
+        return cast(Band, {**PLAIN_BAND, "genre": genre} | (bands[seed % len(bands)] if bands else {}))
 
     def _merge_settings(
         self, generation_config: GenerationConfig | None, overrides: dict[str, Any]

@@ -13,6 +13,7 @@ from tokenization.notes import Ints
 
 from ..decoding.generation import PROMPT_NOTES, check_seed, check_time
 from ..decoding.instrument_limits import max_chord_size, pitch_range
+from ..papers.gpt2_generator import Gpt2Generator
 from .generation_options import GenerationOptions, find_genre
 from .pipeline_base import MidiPipeline, PassThrough
 
@@ -39,6 +40,7 @@ class MidiGenerationPipeline(MidiPipeline):
     def __init__(self, *args: Any, analyzer: Callable[[bytes], Any] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.analyzer = analyzer
+        self.generator: Any = Gpt2Generator(self.model) if self.tokenizer.scheme == "melody-chord" else self.model
 
     def __call__(self, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Write for one piece, for several or for none."""
@@ -80,8 +82,8 @@ class MidiGenerationPipeline(MidiPipeline):
     ) -> list[dict[str, Any]]:
         asked = {field.name: controls.pop(field.name) for field in fields(GenerationOptions) if field.name in controls}
         options, seed = GenerationOptions(**asked), check_seed(seed)
-        genre = find_genre(genre, self.model.config.genres)
-        band = self.model.choose_band(genre, seed)
+        genre = find_genre(genre, self.generator.config.genres)
+        band = self.generator.choose_band(genre, seed)
         if piece is None:
             time = check_time(band["bpm"] if bpm is None else bpm, metre or band["metre"])
             prompt, genre = self._begin(options, *time), band["genre"]
@@ -98,9 +100,9 @@ class MidiGenerationPipeline(MidiPipeline):
         chords += [(prompt.end, chords[0][1] if options.loop else "N")] if chords else []
         settings = {"num_return_sequences": variations, "genre": genre, "instruments": instruments, "seed": seed}
         settings |= {"chords": chords or None, "key": options.key_name, "lead": lead or None}
-        if self.model.config.extended_inputs and not chords:
+        if self.generator.config.extended_inputs and not chords:
             settings["cadence"] = settings["key"] or prompt.key
-        writer = _Writer(self.model, prompt, watch, controls | {k: v for k, v in settings.items() if v is not None})
+        writer = _Writer(self.generator, prompt, watch, controls | {k: v for k, v in settings.items() if v is not None})
         written = writer.write_loop() if options.loop else writer.write(options.ending and not prompt.music_follows)
 
         start = prompt.seconds(prompt.bar_line(0) if options.loop else prompt.first)
@@ -124,7 +126,7 @@ class MidiGenerationPipeline(MidiPipeline):
 
     def _writes_melody(self, options: GenerationOptions, prompt: Any, genre: str | None) -> bool:
         """Unless told, write a melody over block chords, if no band and no instrument but a high solo one is asked."""
-        if options.melody is not None or not (prompt.chords_alone and self.model.config.extended_inputs):
+        if options.melody is not None or not (prompt.chords_alone and self.generator.config.extended_inputs):
             return bool(options.melody)
         if (programs := options.programs) is None:
             return genre is None

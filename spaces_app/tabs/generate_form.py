@@ -98,11 +98,11 @@ class GenerateForm:
         on([panel.component.input], [], self.controls, fill).then(None, js=f"() => {panel.script}.filled()", **PRIVATE)
 
     def _applies(self, name: str, mode: str, model: str) -> bool:
-        extended = self.offered[model].model.config.extended_inputs
+        extended = self.offered[model].generator.config.extended_inputs
         return mode in _ONLY_IN.get(name, _MODES) and (extended or name not in _EXTENDED)
 
     def _genres(self, model: str) -> list[tuple[str, str]]:
-        return [_ANY, *sorted((display_name(genre), genre) for genre in self.offered[model].model.config.genres)]
+        return [_ANY, *sorted((display_name(genre), genre) for genre in self.offered[model].generator.config.genres)]
 
     def _main_controls(self, model: str) -> dict[str, Component]:
         return {

@@ -30,8 +30,7 @@ def add_similar_tab(models: Models) -> None:
             if "vector" not in other:
                 yield {"progress": f"Comparing file {number} of {len(others)}…"}
                 notes += (candidate := Piece.from_browser(other)).notes
-                if len(others) > MAX_FILES or notes > MAX_TOTAL_NOTES:
-                    raise ValueError(f"this page ranks up to {MAX_FILES} files, with {MAX_TOTAL_NOTES:,} notes")
+                check_library_size(len(others), notes)
             vectors.append(other.get("vector") or embed(candidate.midi).tolist())
         ranked = embed.compare(embed(piece.midi), vectors)
         rows = "".join(_row(match, others[match["index"]]["name"], request["own"]) for match in ranked)
@@ -46,6 +45,12 @@ def add_similar_tab(models: Models) -> None:
         panel, model = Panel("similar", models, "SimilarPanel"), models.dropdown(MidiEmbeddingPipeline)
         panel.answer(show, [model])
         panel.refresh_on([model])
+
+
+def check_library_size(files: int, notes: int) -> None:
+    """Refuse more files to compare than the page's limits allow."""
+    if files > MAX_FILES or notes > MAX_TOTAL_NOTES:
+        raise ValueError(f"this page ranks up to {MAX_FILES} files, with {MAX_TOTAL_NOTES:,} notes")
 
 
 def _row(match: Mapping[str, Any], name: str, removable: bool) -> str:

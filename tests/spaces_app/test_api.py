@@ -33,6 +33,7 @@ def test_it_listens_on_loopback_and_offers_its_endpoints(demo, client):
         "/sheet",
         "/dynamics",
         "/classify",
+        "/similar",
         "/generate",
     }
 
@@ -47,6 +48,17 @@ def test_a_file_is_the_only_argument_needed(client, melody, dynamics, classifier
     assert (answer.keys(), answer["genre"][0]["label"]) == (expected.keys(), expected["genre"][0]["label"])
     written, [file] = client.predict(handle_file(CLEAN), api_name="/generate")
     assert len(midibert.read_notes(file)) == 298 + len(written["variations"][0]["notes"]) > 310
+
+
+def test_similar_ranks_the_uploads_with_their_verdicts(client):
+    song = EXAMPLES / "ode-to-joy.mid"
+    matches = client.predict(handle_file(song), [handle_file(CLEAN), handle_file(song)], api_name="/similar")["matches"]
+    assert [(match["file"], match["verdict"] == "copy") for match in matches] == [
+        (song.name, True),
+        (CLEAN.name, False),
+    ]
+    with pytest.raises(AppError, match="up to 50 files"):
+        client.predict(handle_file(song), [handle_file(CLEAN)] * 51, api_name="/similar")
 
 
 def test_composing_takes_the_controls(client):

@@ -71,6 +71,15 @@ def test_examples_describe_their_own_notes(task):
     assert np.mean(chord_tones) > 0.8  # By chance it is a third.
 
 
+def test_every_weight_gets_a_gradient_at_every_step_as_several_processes_need(task):
+    model = midibert.load("generator", "cpu").model.train()
+    task.adopt(model.config)
+    for index in range(4):
+        model.zero_grad()
+        model(**task.collate([task.example(index, np.random.default_rng(index))])).loss.backward()
+        assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
+
+
 def test_a_passage_far_into_a_long_piece_has_the_matches_of_an_early_one(task):
     notes = read_notes(EXAMPLES / "ode-to-joy.mid")
     table = NoteTable.of(MetricalNotes.of(notes), notes.onset, np.zeros(len(notes), bool))

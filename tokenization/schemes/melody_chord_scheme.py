@@ -1,5 +1,7 @@
 """Angioni et al.'s melody chords: four ids for a note, each from its own quarter of 512."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..notes import DRUMS, Ints, Notes
@@ -13,7 +15,8 @@ _GROUP_OF = np.array(
     [next((n for n, programs in enumerate(_GROUPS) if program in programs), 0) for program in range(DRUMS + 1)]
 )
 _GAP_MS, _DURATION_MS, _QUARTER = 16, 32, 128
-VALUES = 4 * _QUARTER
+TOKENS_PER_NOTE, GAP_SECONDS = 4, _GAP_MS / 1000
+VALUES = TOKENS_PER_NOTE * _QUARTER
 
 
 def encode_melody_chords(notes: Notes) -> tuple[Ints, Ints]:
@@ -39,3 +42,9 @@ def decode_melody_chords(ids: Ints) -> Notes:
     instrument = np.array([programs[0] for programs in _GROUPS]).take(voice // 10, mode="clip")
     velocity = np.minimum(voice % 10 * 16 + 8, 127)
     return Notes.in_free_time(onset, onset + (duration + 0.5) * _DURATION_MS / 1000, pitch, velocity, instrument)
+
+
+def with_programs_of(notes: Notes, known: Notes) -> Notes:
+    """Give each note the commonest program of its group among the `known` notes, where they have that group."""
+    counts = np.bincount(known.instrument, minlength=DRUMS + 1) * (_GROUP_OF[notes.instrument, None] == _GROUP_OF)
+    return replace(notes, instrument=np.where(counts.any(1), counts.argmax(1), notes.instrument))

@@ -28,7 +28,7 @@ def evaluate_model(
         yield from score_baseline(str(name), sources, split, tasks)
         return
     config = read_config(name)
-    if pipeline_name(config) == "midi-generation":
+    if pipeline_name(config) == "midi-generation" and (tasks or not isinstance(config, MidiBertPaperConfig)):
         yield from score_generator(name, sources, split, tasks, device)
         return
     if tasks and (pipeline_name(config) != "midi-classification" or isinstance(config, MidiBertPaperConfig)):

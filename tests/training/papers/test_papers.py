@@ -7,6 +7,7 @@ from accelerate import Accelerator
 from support import CLEAN
 from transformers import AutoModelForCausalLM
 
+import midibert
 from hub_cards.loading import load_model
 from modeling_midibert import MidiBertPaperConfig
 from modeling_midibert.papers.modeling_papers import MidiBertPaperForMaskedLM, MidiBertPaperModel
@@ -78,7 +79,7 @@ def test_the_recipes_hold_the_papers_settings():
         assert (recipe.model, schedule.steps, schedule.validate_every) == ({"scheme": scheme}, 50_000, 100)
         assert {schedule.rate(step) for step in (0, 20_000, 49_999)} == {2e-5}
     schedule = read_recipe("angioni-composer").train.for_examples(3200)
-    assert [schedule.rate(step) for step in (0, 1000, 1999)] == pytest.approx([1e-4, 1e-5, 1e-6], rel=0.01)
+    assert [schedule.rate(step) for step in (0, 5000, 9999)] == pytest.approx([1e-4, 1e-5, 1e-6], rel=0.01)
     for path in (RECIPES / "papers").iterdir():
         recipe = read_recipe(f"chou-melody+{path.stem}")
         assert recipe.model.keys() <= MidiBertPaperConfig().to_dict().keys()
@@ -162,6 +163,18 @@ def test_gpt2_learns_is_adapted_and_generates_with_its_cache(run, classes, tmp_p
         model(cached[:, 20:], cache=first.cache).logits, load_model(adapted)(cached).logits[:, 20:]
     )
     assert len(tokenizer.read(tokenizer.decode(cached[0]))) > 4
+
+    write, prompt = midibert.load(adapted), midibert.list_notes(CLEAN)
+    first, second = write(CLEAN, seconds=20, variations=2, seed=1)
+    assert first["notes"] != second["notes"]
+    assert write(CLEAN, seconds=20, seed=1)[0]["midi"] == first["midi"]
+    starts = [note["start"] for note in first["notes"]]
+    assert first["start"] <= min(starts) < first["end"] - 5 < max(starts) < first["end"]
+    assert midibert.list_notes(first["midi"])[: len(prompt)] == prompt
+    assert run("generate", "--model", adapted, "--seconds", 5, "-o", "new.mid")[0] == 0
+    assert 2 < tokenizer.read(tmp_path / "new.mid").end.max() <= 5.05
+    for option in (["--replace", "3-4"], ["--chords", "C G"], ["--accompany"], ["--instruments", "flute"]):
+        assert "can only continue or compose" in run("generate", CLEAN, "--model", adapted, *option)[2][0]
 
 
 def test_the_baselines_go_through_the_same_evaluation(run, corpus, tmp_path):

@@ -7,6 +7,8 @@ import numpy as np
 from tokenization.matching.fingerprint import hash_ngrams, ngrams
 from tokenization.notes import DRUMS, Ints, Notes, find_chords
 
+from .passage import Passage
+
 _MATCH, _MISMATCH, _GAP = 1, -1, -2
 _SEED_LENGTH = 5  # intervals that two passages must share to be compared
 _MOST_HITS, _CANDIDATES, _BAND = 3000, 300, 16
@@ -20,6 +22,11 @@ def top_intervals(notes: Notes) -> Ints:
     _, top_pitches = find_chords(notes.onset[rows], notes.pitch[rows])
     intervals = np.diff(top_pitches)
     return intervals[intervals != 0]
+
+
+def top_line(passage: Passage) -> Ints:
+    """Return the `top_intervals` of a passage, which may be silent."""
+    return top_intervals(passage.to_notes()) if len(passage.pitched) else np.zeros(0, np.int64)
 
 
 def local_scores(line: Ints, others: Ints) -> Ints:

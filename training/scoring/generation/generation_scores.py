@@ -30,11 +30,14 @@ _BATCHES_PER_PROCESS = 3  # Fewer do not repay starting one.
 def score_generator(
     name: Name, sources: Sources, split: str, tasks: Sequence[str] = (), device: str | None = None
 ) -> Iterator[Measurement]:
-    """Yield the results of some `TASKS`, or of all that the model and the corpora allow, at the default settings."""
+    """Yield the results of some `TASKS`, or of all of ours that the model and the corpora allow."""
     if unknown := [task for task in tasks if task not in TASKS]:
         raise ValueError(f"a generator has no task {unknown[0]}; choose from {', '.join(TASKS)}")
-    model, judges = load_pipeline(name, device).model, Judges(sources, device)
-    tasks = tasks or [task for task in TASKS if task != "chords" or model.config.extended_inputs]
+    pipeline, judges = load_pipeline(name, device), Judges(sources, device)
+    model, abilities = pipeline.model, pipeline.generator.config
+    if "loss" in tasks and model is not pipeline.generator:
+        raise ValueError("the GPT-2's loss is per token: evaluate it with no task")
+    tasks = tasks or [task for task in TASKS if task != "angioni" and (task != "chords" or abilities.extended_inputs)]
     kinds = corpora_by_kind(sources)
     songs = {kind: tee(held_out_songs(corpora, split), 1)[0] for kind, corpora in kinds.items()}
     for task in tasks:
@@ -46,7 +49,7 @@ def score_generator(
         scenario = SCENARIOS[task]
         by_kind = {kind: scenario.cases(copy(songs[kind]), PIECES) for kind in kinds if scenario.with_songs}
         if scenario.from_nothing:
-            by_kind["from nothing"] = scenario.cases_from_nothing(model.config.genres, PIECES)
+            by_kind["from nothing"] = scenario.cases_from_nothing(abilities.genres, PIECES)
         for kind, cases in by_kind.items():
             if cases:
                 yield from summarise(task, kind, cases, write_takes(name, str(model.device), scenario, cases), judges)

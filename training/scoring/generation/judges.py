@@ -1,16 +1,14 @@
-"""What some measures need beside the notes: the encoder that hears chords, and the training pieces' melodies."""
+"""What some measures need beside the notes: the encoder, the classifier, and the training pieces' melodies."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from hub_cards.loading import load_pipeline
 
 from ...data.corpora import Corpus
 from ...data.sources import Sources, open_dataset
-from .alignment import MelodyIndex, top_intervals
+from .alignment import MelodyIndex, top_line
 from .passage import Passage
 
 _COPY_THRESHOLD = 0.5  # of the alignment's similarity
@@ -31,8 +29,16 @@ class Judges:
 
     def is_copy(self, passage: Passage) -> bool:
         """Tell whether the top line is close to a passage of a training piece."""
-        line = top_intervals(passage.to_notes()) if len(passage.pitched) else np.zeros(0, np.int64)
+        line = top_line(passage)
         return len(line) >= _MIN_INTERVALS and self._index.nearest(line) > _COPY_THRESHOLD
+
+    def family(self, passage: Passage) -> str:
+        """Return the shipped classifier's label for Angioni et al.'s coarse task."""
+        return str(self._classify(passage.to_notes(), tasks="family")["family"][0]["label"])
+
+    @cached_property
+    def _classify(self) -> Any:
+        return load_pipeline("classifier", self.device)
 
     @cached_property
     def _index(self) -> MelodyIndex:

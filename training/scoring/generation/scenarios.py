@@ -12,6 +12,7 @@ from modeling_midibert.analysis.analysis_labels import PITCH_CLASSES
 from modeling_midibert.decoding.generation import DEFAULT_SECONDS
 
 from . import measures
+from .alignment import local_scores, top_line
 from .cases import Case, KnownNotes, generate
 from .copying import copying_baselines
 from .discriminator import MAJOR_SCALES
@@ -70,7 +71,9 @@ class Scenario:
 
     def write(self, pipeline: Any, batch: Sequence[Case]) -> list[Passage]:
         """Return the generator's takes."""
-        return generate(pipeline.model, batch, [self.known_notes(case) for case in batch], **self.arguments(batch[0]))
+        return generate(
+            pipeline.generator, batch, [self.known_notes(case) for case in batch], **self.arguments(batch[0])
+        )
 
     def references(self, case: Case) -> dict[str, Passage]:
         """Return the passages to measure beside the take."""
@@ -119,6 +122,25 @@ class Opening(Scenario):
     def measure(self, case: Case, passage: Passage, judges: Judges) -> Figures:
         """Look for repeats and a lost band."""
         return _long_figures(case, passage)
+
+
+class Seed(Scenario):
+    """Eight bars after the first eight, by the two automatic measures of Angioni et al."""
+
+    def choose_bars(self, song: Song) -> range | None:
+        """Return the bars after the first eight."""
+        return range(MEDIUM, 2 * MEDIUM) if song.bar_count >= 2 * MEDIUM else None
+
+    def measure(self, case: Case, passage: Passage, judges: Judges) -> Figures:
+        """Align the take with the rest of the song, and classify both."""
+        rest = case.song.notes.during(range(case.bars.start, case.song.bar_count))
+        line, others = (top_line(notes) for notes in (passage, rest))
+        similarity = local_scores(line, others[None])[0] / len(line) if len(line) and len(others) else 0.0
+        is_alike = len(passage) > 0 and judges.family(passage) == judges.family(case.song.notes.during(range(LONG)))
+        return {
+            Measure("local alignment with the rest of the song"): similarity,
+            Measure("takes that are classified in the song's family"): is_alike,
+        }
 
 
 class AfterEnd(Scenario):
@@ -265,6 +287,7 @@ SCENARIOS = {
     "add-bass": AddBass(),
     "chords": FollowChords(),
     "compose": Compose(),
+    "angioni": Seed(),
 }
 
 
