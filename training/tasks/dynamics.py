@@ -21,12 +21,14 @@ from ..beats import put_on_grid, quantise
 from ..data import augment
 from ..data.corpora import Corpus
 from ..data.mixing import Mixture, choose_shares
+from ..data.pedals import Pedals
 from ..data.sources import Sources
 from ..task import MetricSums, Task
 from .masking import VELOCITY
 from .note_targets import is_played
 
 _TRIES = 50
+_PEDAL_SHARE = 0.75  # The pipeline writes the pedal into the lengths, but not every file has one.
 
 
 class DynamicsTask(Task):
@@ -41,9 +43,11 @@ class DynamicsTask(Task):
         self.size = notes
         chosen = choose_shares(sources, shares or {})
         self.mixture = Mixture(sources, chosen)
-        self.validation = []
-        for name in chosen:
-            first = (piece.notes for piece in islice(Corpus(sources[name], ["validation"]), validation_pieces))
+        self.pedals, self.validation = [], []
+        for name, corpus in zip(chosen, self.mixture.corpora, strict=True):
+            self.pedals.append(Pedals(sources[name], "train", corpus))
+            pedals = Pedals(sources[name], "validation", pieces := Corpus(sources[name], ["validation"]))
+            first = (pedals.hold(piece, at).notes for at, piece in enumerate(islice(pieces, validation_pieces)))
             self.validation += [
                 (name, notes[np.argsort(notes.onset)[:3000]]) for notes in first if is_played(notes).all()
             ]
@@ -55,11 +59,14 @@ class DynamicsTask(Task):
     def example(self, index: int, rng: Generator) -> dict[str, Any]:
         """Join passages of a piece with dynamics, and leave it as played or write it down."""
         for _ in range(_TRIES):
-            piece = self.mixture.draw(index, rng)
+            which, number = self.mixture.place_of(index, rng)
+            piece = self.mixture.corpora[which][number]
             if (played := is_played(piece.notes)).mean() > 0.4:
                 break
+        if (style := rng.random()) > 0.22 and rng.random() < _PEDAL_SHARE:  # Pieces in sixteenths have no pedal.
+            piece = self.pedals[which].hold(piece, number)
         notes, rows = augment.excerpt(piece.notes, self.size, int(rng.integers(1, 4)), rng)
-        labels, style = np.where(played[rows], notes.velocity // VELOCITY_STEP, NO_LABEL), rng.random()
+        labels = np.where(played[rows], notes.velocity // VELOCITY_STEP, NO_LABEL)
         if piece.beats and style < 0.35:
             notes = quantise(notes, piece.beats)[0] if style < 0.22 else augment.engrave(notes, piece.beats, rng)
         elif piece.beats and style < 0.42:

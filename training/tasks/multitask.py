@@ -2,24 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import symusic
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from modeling_midibert.configuration_midibert import multitask_labels
-from tokenization.editing.sustain import hold_pedal
 from tokenization.notes import Floats, Ints, Notes
 from tokenization.vocabulary import NO_LABEL, UNKNOWN
 
 from ..data import augment
 from ..data.corpora import Corpus, Piece
 from ..data.mixing import Mixture, choose_shares
-from ..data.sources import Sources, open_dataset
+from ..data.pedals import Pedals
+from ..data.sources import Sources
 from ..task import MetricSums, Task
 from .arranging import arrange, assign_parts
 from .joint_model import ACCEPTED, COLUMNS, NOTE_TASKS, JointModel
@@ -35,14 +34,6 @@ _WALTZ_SHARE, _PEDAL_SHARE = 0.12, 0.4
 _KNOWN_LEAD_FACTOR = 3.0  # Only half of the band songs have a known lead, and those teach the most.
 
 Targets = dict[str, NDArray[Any]]
-
-
-@dataclass(frozen=True)
-class _Annotation:
-    """What is slow to work out about a piece, and small enough to keep."""
-
-    targets: Targets  # of its notes, apart from their rhythm
-    pedal: Floats  # (2, presses): the seconds at which it goes down, and up
 
 
 class MultiTask(Task):
@@ -67,8 +58,9 @@ class MultiTask(Task):
         chosen = choose_shares(sources, shares or {})
         self.size, self.names, self.unmeasured, self.masked_share = notes, list(chosen), unmeasured, masked_share
         self.mixture = Mixture(sources, chosen, _favour_known_leads)
-        self.files = [open_dataset(sources[name])["train"].select_columns("midi") for name in chosen]
-        self.annotations: dict[tuple[int, int], _Annotation] = {}
+        corpora = zip(chosen, self.mixture.corpora, strict=True)
+        self.pedals = [Pedals(sources[name], "train", corpus) for name, corpus in corpora]
+        self.targets: dict[tuple[int, int], Targets] = {}  # by corpus and piece, since they are slow to work out
         self.validation = []
         for name in chosen:
             pieces = _sample(Corpus(sources[name], ["validation"]), validation_pieces)
@@ -127,16 +119,12 @@ class MultiTask(Task):
     def _draw(self, index: int, rng: Generator) -> tuple[str, Piece, Targets]:
         """Return a corpus's name, a piece, perhaps with the pedal written into its lengths, and its targets."""
         which, number = place = self.mixture.place_of(index, rng)
-        corpus = self.mixture.corpora[which]
-        piece = corpus[number]
-        if place not in self.annotations:
-            is_solo = np.ptp(piece.notes.instrument) == 0
-            pedal = _pedal(self.files[which][int(corpus.rows[number])]["midi"]) if is_solo else np.zeros((2, 0))
-            self.annotations[place] = _Annotation(_piece_notes_targets(piece), pedal)
-        annotation = self.annotations[place]
-        if annotation.pedal.size and rng.random() < _PEDAL_SHARE:
-            piece = replace(piece, notes=hold_pedal(piece.notes, *annotation.pedal))
-        return self.names[which], piece, annotation.targets
+        piece = self.mixture.corpora[which][number]
+        if place not in self.targets:
+            self.targets[place] = _piece_notes_targets(piece)
+        if rng.random() < _PEDAL_SHARE:
+            piece = self.pedals[which].hold(piece, number)
+        return self.names[which], piece, self.targets[place]
 
     def _places(self, name: str, piece: Piece) -> MetricalPlaces | None:
         return None if name in self.unmeasured else MetricalPlaces.of(piece)
@@ -182,15 +170,6 @@ def _favour_known_leads(corpus: Corpus) -> Floats | int:
 
 def _sample(corpus: Corpus, count: int) -> list[Piece]:
     return [corpus[index] for index in np.random.default_rng(0).permutation(len(corpus))[:count].tolist()]
-
-
-def _pedal(midi: bytes) -> Floats:
-    try:
-        tracks = symusic.Score.from_midi(midi, "second").tracks
-    except RuntimeError, ValueError:
-        return np.zeros((2, 0))
-    pedals = max((track.pedals for track in tracks), key=len).numpy()
-    return np.array([pedals["time"], pedals["time"] + pedals["duration"]], float)[:, np.argsort(pedals["time"])]
 
 
 def _piece_notes_targets(piece: Piece, guesses: bool = True) -> Targets:
