@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support import CLEAN, ROOT
+from support import CLEAN, EXAMPLES, ROOT
 
 import midibert
 from hub_cards.loading import load_model
@@ -27,6 +27,13 @@ def test_models_and_tokenizers_of_format_2(name):
     tokens = MidiBertTokenizer.from_pretrained(STORED / name)(CLEAN, return_tensors="pt")
     probabilities = load_model(STORED / name, "cpu")(**tokens).logits[0, ::10].softmax(-1).amax(-1).flatten()
     assert probabilities.tolist() == pytest.approx(json.loads((STORED / name / "answer.json").read_bytes()), abs=1e-3)
+
+
+def test_a_classifier_that_finetune_saved_in_format_2():
+    answer = midibert.load(STORED / "classifier-2", "cpu")(EXAMPLES / "greensleeves.mid")
+    expected = json.loads((STORED / "classifier-2" / "answer.json").read_bytes())
+    assert answer["label"] == [row | {"score": pytest.approx(row["score"], abs=2e-4)} for row in expected["label"]]
+    assert answer["doubts"].keys() == expected["doubts"].keys()
 
 
 @pytest.mark.parametrize("name", ["model-1", "generator-2", "paper-2"])
