@@ -11,6 +11,7 @@ from .generation_spec import GenerationSpec
 
 Chords = list[tuple[int, str]]  # each a step, and a label in Harte's syntax
 
+PHRASE_BARS = 4
 _MINOR_SHARE = 0.3
 # By mode: phrases of four bars, as semitones above the tonic, and which of those roots have minor triads.
 _PHRASES = (

@@ -44,6 +44,16 @@ def test_music_from_nothing_keeps_its_key_moves_in_harmony_and_closes(generator)
     assert in_bars[-1].min() % 12 == 3
 
 
+def test_music_from_nothing_brings_its_theme_back_after_a_bridge(generator):
+    def likeness(notes, bar):
+        theme, later = ({(at % 64, *rest) for at, *rest in notes if at // 64 == phrase} for phrase in (0, bar // 4))
+        return 2 * len(theme & later) / (len(theme) + len(later))
+
+    takes = generator(genre="classical", bpm=108, metre="4/4", bars=16, ending=False, variations=4, seed=0)
+    again, bridge, return_ = (np.mean([likeness(pitched(take), bar) for take in takes]) for bar in (4, 8, 12))
+    assert min(again, return_) > bridge + 0.25
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_drawn_progression_has_a_bridge_and_begins_on_the_tonic(seed):
     rng = np.random.default_rng(seed)
