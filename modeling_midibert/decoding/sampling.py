@@ -50,13 +50,14 @@ class Sampler:
         self.rngs = np.random.default_rng(seed).spawn(batch_size)
         self.rows = np.arange(batch_size)
 
-    def __call__(self, logits: Tensor, masks: Sequence[Mask] | Mask) -> list[int]:
+    def __call__(self, logits: Tensor, masks: Sequence[Mask] | Mask, nucleus: bool = True) -> list[int]:
         """Sample an id for each piece from `logits`, (batch, 1, ids), after applying its mask."""
         scores = np.where(masks, logits.float().numpy(force=True)[:, 0], np.float32(-np.inf))
         order = (-scores).argsort(1)[:, : self.top_k]
         scores = scores[self.rows[:, None], order].astype(np.float64)
         cumulative: NDArray[np.float64] = np.exp((scores - scores[:, :1]) / self.temperature).cumsum(1)
-        nucleus_mass = cumulative[self.rows, (cumulative >= self.top_p * cumulative[:, -1:]).argmax(1)]
+        top_p = self.top_p if nucleus else 1.0
+        nucleus_mass = cumulative[self.rows, (cumulative >= top_p * cumulative[:, -1:]).argmax(1)]
         thresholds = nucleus_mass * [rng.random() for rng in self.rngs]
         return order[self.rows, (cumulative > thresholds[:, None]).argmax(1)].tolist()
 
@@ -121,7 +122,8 @@ def sample_notes(
         else:
             lookup = look_up(MATCH_SIZES[1], Retriever.instruments, previous, columns[ONSET, :, None])
             logits = head.instrument(cache.last_hidden, history, current_notes(), lookup)
-            sampled_ids = sample(logits[::copies], [piece.instrument_mask() for piece in pieces])
+            # A resting instrument's return is unlikely at any one note, so a nucleus would keep it out for good.
+            sampled_ids = sample(logits[::copies], [piece.instrument_mask() for piece in pieces], nucleus=False)
         columns[INSTRUMENT] = [*map(DecodingConstraints.accept_instrument, pieces, sampled_ids, strict=True)]
         notes = current_notes()
         context = ContextFeatures.from_history(history, notes[ONSET], notes[INSTRUMENT])
