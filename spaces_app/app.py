@@ -1,5 +1,6 @@
 """The page: a piece at the top, and a tab for each thing to do with it."""
 
+import gc
 import json
 from functools import partial
 from pathlib import Path
@@ -57,6 +58,7 @@ def serve(models: Models, ratings: Path, host: str | None, port: int | None, bro
     theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
     theme.set(body_text_color_subdued="*neutral_500", body_text_color_subdued_dark="*neutral_400")
     page = build_page(models, ratings).queue(max_size=_MAX_WAITING)
+    gc.freeze()  # A song's notes set off collections, which need not walk over the libraries' objects.
     try:
         page.launch(
             server_name=host,
