@@ -8,7 +8,7 @@ from pathlib import Path
 
 import miditok
 from inputs import Input
-from timing import each, fastest, header, import_seconds, row, run_python
+from timing import each, fastest, header, row, run_python, start_seconds
 
 import midibert
 
@@ -33,10 +33,10 @@ def _digest(path: Path) -> None:
 
 def time_dataset(folders: Sequence[Input]) -> None:
     """Print a table. The peer only tokenizes; ours also finds copies and versions, deals splits and writes."""
-    header("Building a dataset", "Python, s", "Times MidiTok", "Command, after imports, s", "Its peak, GB")
+    header("Building a dataset", "Python, s", "Times MidiTok", "Command, after its start, s", "Its peak, GB")
     for sample in folders:
         with tempfile.TemporaryDirectory() as output:
             build = partial(midibert.build_dataset, sample.path, output, force=True)
             ours, peer = fastest(build, partial(each, miditok.REMI(), sample.files), rounds=1)
             whole, peak = run_python("-m", "midibert", "dataset", sample.path, "-o", output, "--force")
-        row([sample.name, f"{ours:.1f}", f"{peer / ours:.1f}", f"{whole - import_seconds():.1f}", f"{peak:.2f}"])
+        row([sample.name, f"{ours:.1f}", f"{peer / ours:.1f}", f"{whole - start_seconds():.1f}", f"{peak:.2f}"])

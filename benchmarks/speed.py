@@ -8,7 +8,7 @@ import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
-PARTS = ("tokens", "files", "folders", "search", "dataset", "generate", "space", "training")
+PARTS = ("tokens", "files", "folders", "busy", "search", "dataset", "generate", "space", "training")
 
 
 def main() -> None:

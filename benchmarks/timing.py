@@ -56,8 +56,15 @@ def run_python(*arguments: str | Path) -> tuple[float, float]:
 
 @cache
 def import_seconds() -> float:
-    """Return how long the bare import of torch and `PreTrainedModel` takes."""
-    return min(run_python("-c", "import torch; from transformers import PreTrainedModel")[0] for _ in range(2))
+    """Return how long Python takes to import torch."""
+    return min(run_python("-c", "import torch")[0] for _ in range(3))
+
+
+@cache
+def start_seconds() -> float:
+    """Return how long a command takes with next to no work: its imports, and loading a model."""
+    clip = Path(__file__).parents[1] / "examples" / "greensleeves.mid"
+    return min(run_python("-m", "midibert", "melody", clip)[0] for _ in range(2))
 
 
 @torch.inference_mode()
@@ -81,8 +88,11 @@ def matrix_rate() -> float:
 
 def operations(job: Callable[[], object]) -> int:
     """Count a job's multiplications and additions, attention included."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # The counter sees only its own thread.
     with FlopCounterMode(display=False, custom_mapping=_ATTENTION) as counter:
         job()
+    torch.set_num_threads(threads)
     return counter.get_total_flops()
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 from inputs import Input
-from timing import fastest, header, import_seconds, row, run_python
+from timing import fastest, header, row, run_python, start_seconds
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import midibert
@@ -31,7 +31,7 @@ def time_writing(prompts: Sequence[Input]) -> None:
         ratio = notes / one * theirs / _GPT2_NOTES
         row([prompt.name, notes, f"{notes / one:.0f}", f"{ratio:.1f}", f"{30 / one:.0f}", f"{four / one:.2f}"])
 
-    header("Composing", "Notes", "Notes/s", "Times GPT-2", "Pipeline, s", "Command, after imports, s", "Its peak, GB")
+    header("Composing", "Notes", "Notes/s", "Times GPT-2", "Pipeline, s", "Command, after its start, s", "Its peak, GB")
     for seconds in (60, 600):
         written: list[int] = []
         compose = partial(generator, seconds=seconds, genre="pop-piano", seed=0)
@@ -40,5 +40,5 @@ def time_writing(prompts: Sequence[Input]) -> None:
             options = ["--genre=pop-piano", "--seed=0", f"--seconds={seconds}", "--device=cpu", "-o", folder]
             whole, peak = run_python("-m", "midibert", "generate", *options)
         rate = written[0] / elapsed
-        times = [f"{elapsed:.1f}", f"{whole - import_seconds():.1f}", f"{peak:.2f}"]
+        times = [f"{elapsed:.1f}", f"{whole - start_seconds():.1f}", f"{peak:.2f}"]
         row([f"{seconds} s", f"{written[0]:,}", f"{rate:.0f}", f"{rate * theirs / _GPT2_NOTES:.1f}", *times])
