@@ -78,6 +78,8 @@ def serve(models: Models, ratings: Path, host: str | None, port: int | None, bro
         if "server_port" not in str(error):
             raise
         raise OSError("the port is taken, or the address is not this machine's; try another --port or --host") from None
+    finally:
+        gc.unfreeze()  # Extension modules report objects that outlive them as leaks.
 
 
 def _script() -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from midibert.emotion import CORNERS
 from midibert.wording import display_name, plain_words
+from modeling_midibert.configuration_midibert import OTHER
 
 from .wording import format_time
 
@@ -36,7 +37,7 @@ def classification(answer: Mapping[str, Any], labels: Mapping[str, Sequence[str]
     cards, charts = [], []
     for task, passages in answer["timeline"].items():
         shown, others = answer[task][:_MAX_LABELS], [row["label"] for row in answer[task][_MAX_LABELS:]]
-        bars = "".join(bar(display_name(row["label"]), row["score"], f"{row['score']:.0%}") for row in shown)
+        bars = "".join(bar(_answer_name(row["label"]), row["score"], f"{row['score']:.0%}") for row in shown)
         doubt = answer["doubts"].get(task)
         remark = f"In doubt: {plain_words(doubt)}. " if doubt else ""
         cards.append(card(display_name(task), bars, remark + f"It also knows {_listed(others)}." * bool(others)))
@@ -67,8 +68,12 @@ def emotion_point(ranking: Ranking) -> tuple[float, float]:
     return likeliest(0, 1) - likeliest(0, -1), likeliest(1, 1) - likeliest(1, -1)
 
 
+def _answer_name(label: str) -> str:
+    return "none of these" if label == OTHER else display_name(label)
+
+
 def _listed(labels: Sequence[str]) -> str:
-    return ", ".join(map(display_name, labels))
+    return ", ".join(display_name(label) for label in labels if label != OTHER)
 
 
 def _emotion_plane(whole: tuple[float, float], points: Sequence[tuple[float, float]]) -> str:

@@ -102,6 +102,7 @@ def test_one_upload_serves_hands_sheet_dynamics_and_classes(page, analyze, dynam
     expect(page.get_by_role("img", name="over time")).to_be_visible()
     button(page, "Ode to Joy").click()
     expect(answers.locator(".score").first).to_contain_text(display_name(classifier(BAND)["genre"][0]["label"]))
+    expect(answers.locator(".card", has_text="The Beatles")).to_contain_text("none of these")
     for task in classifier(BAND)["skipped"]:
         expect(answers.locator("details")).to_contain_text(display_name(classifier.model.tasks[task].labels[0]))
 
