@@ -36,11 +36,11 @@ def classification(answer: Mapping[str, Any], labels: Mapping[str, Sequence[str]
     """Show the answer of `midi-classification`, which has a timeline. `labels` are those that each task knows."""
     cards, charts = [], []
     for task, passages in answer["timeline"].items():
-        shown, others = answer[task][:_MAX_LABELS], [row["label"] for row in answer[task][_MAX_LABELS:]]
+        shown, others = answer[task][:_MAX_LABELS], _listed([row["label"] for row in answer[task][_MAX_LABELS:]])
         bars = "".join(bar(_answer_name(row["label"]), row["score"], f"{row['score']:.0%}") for row in shown)
         doubt = answer["doubts"].get(task)
         remark = f"In doubt: {plain_words(doubt)}. " if doubt else ""
-        cards.append(card(display_name(task), bars, remark + f"It also knows {_listed(others)}." * bool(others)))
+        cards.append(card(display_name(task), bars, remark + f"It also knows {others}." * bool(others)))
         if {row["label"] for row in answer[task]} == CORNERS.keys():
             passages = passages[:: len(passages) // _MAX_POINTS + 1]
             points = [emotion_point(passage["labels"]) for passage in passages]
