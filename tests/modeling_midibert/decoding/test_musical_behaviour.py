@@ -24,8 +24,9 @@ def share_of_the_original(variations):
 
 
 def test_a_theme_comes_back_in_a_gap_unless_new_material_is_asked_for(generator):
-    same, new = (generator(BAND, replace=(5, 6), variations=4, seed=0, novelty=novelty) for novelty in (None, 1))
-    assert share_of_the_original(same) > max(0.5, share_of_the_original(new) + 0.05)
+    # These bars change chord. Over the tonic alone, new material would share most notes with the old.
+    same, new = (generator(BAND, replace=(7, 8), variations=4, seed=0, novelty=novelty) for novelty in (None, 1))
+    assert share_of_the_original(same) > max(0.7, share_of_the_original(new) + 0.2)
 
 
 def test_asked_chords_outweigh_the_pieces_own(generator):

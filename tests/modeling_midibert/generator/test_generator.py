@@ -57,7 +57,9 @@ def test_padding_changes_no_logit(generator, side):
 def test_the_loop_samples_from_the_logits_of_a_whole_pass(generator, monkeypatch):
     model, seen, sample = generator.model, [], Sampler.__call__
     monkeypatch.setattr(
-        Sampler, "__call__", lambda s, logits, *rest: seen.append(logits[0, 0]) or sample(s, logits, *rest)
+        Sampler,
+        "__call__",
+        lambda s, logits, *rest, **more: seen.append(logits[0, 0]) or sample(s, logits, *rest, **more),
     )
     prompt = tokens(generator, BAND)["input_ids"][:, :480]
     ids = model.generate(prompt, max_new_tokens=60, seed=0, genre="rock")
