@@ -65,7 +65,7 @@ def guarded(dataset):
     for splits in opened.values():
         splits["test"] = Forbidden(splits["test"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(datasets, "load_dataset", lambda _, streaming=False: opened[streaming])
+        patch.setattr(datasets, "load_dataset", lambda _, streaming=False, cache_dir=None: opened[streaming])
         yield dataset
 
 
