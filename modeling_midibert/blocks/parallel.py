@@ -39,6 +39,9 @@ def parallel_map[Item, Output](function: Callable[[Item], Output], items: Iterab
 @contextmanager
 def parallel_chunks() -> Generator[None]:
     """Run each operation on one thread, and give torch's other threads to `map_chunks`."""
+    if _CHUNK_POOL.get():  # One pipeline has called another.
+        yield
+        return
     cores = torch.get_num_threads()
     with ThreadPoolExecutor(min(cores, _MOST_THREADS), initializer=torch.set_num_threads, initargs=(1,)) as pool:
         torch.set_num_threads(1)
