@@ -13,7 +13,7 @@ from .generation_spec import GAPS, ONSET_TOLERANCE, PITCHES, GenerationSpec, Mas
 _MAX_SILENCE = 2 * FOUR_BEATS  # between any two onsets
 _MAX_INSTRUMENT_REST = 4 * FOUR_BEATS  # of an instrument that must play
 _ACTIVE_WITHIN = 2 * FOUR_BEATS  # An instrument that played this recently joins the final chord.
-_MAX_NOTES_AT_ONSET = 40
+MAX_NOTES_AT_ONSET = 40
 _NONE = -1  # an instrument or a pitch, before the first note at an onset
 
 
@@ -49,7 +49,7 @@ class DecodingConstraints:
         mask = self.spec.onset_grid[(position + GAPS) % length % STEPS_PER_BEAT]
         mask[: FIRST_VALUE + min_gap] = False
         mask[FIRST_VALUE + max_gap + 1 :] = False
-        mask[FIRST_VALUE] = 0 < self.notes_at_onset < _MAX_NOTES_AT_ONSET and self._can_add_note()
+        mask[FIRST_VALUE] = 0 < self.notes_at_onset < MAX_NOTES_AT_ONSET and self._can_add_note()
         return mask
 
     def accept_gap(self, gap_id: int) -> int:

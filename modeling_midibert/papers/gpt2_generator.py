@@ -1,7 +1,7 @@
 """Angioni et al.'s GPT-2 behind our generator's `generate`, so that the pipeline and the measures take it too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -23,13 +23,13 @@ from tokenization.schemes.melody_chord_scheme import (
 )
 from tokenization.vocabulary import FIELD_VALUES, FIRST_VALUE, FREE_TEMPO, STEPS_PER_BEAT
 
+from ..decoding.constraints import MAX_NOTES_AT_ONSET
 from ..decoding.generation import PLAIN_BAND, Band
 from ..decoding.sampling import Sampler
 
 _KINDS, _VALUES = np.divmod(np.arange(VALUES), VALUES // TOKENS_PER_NOTE)  # of each id
 _GAP, _TEMPO = 1, list(FIELD_VALUES).index("tempo")
 _PIANO = 5  # the first token of a piece from nothing, since the scheme has none for the start
-_MAX_NOTES_AT_ONSET = 40
 _NO_EFFECT = ("ending", "metre", "stopping_criteria")  # It knows neither endings nor bars, and writes all at once.
 
 
@@ -83,7 +83,6 @@ class Gpt2Generator:
         first, end = (step - last_step for step in span)
         tokens = self._sample_tokens(encode_melody_chords(prompt)[0].tolist(), end / steps_per_second, sample)
         notes: Notes = with_programs_of(decode_melody_chords(np.fromiter(tokens, np.int64)), prompt)
-        notes = replace(notes, velocity=notes.velocity.clip(1))
         notes = notes[(notes.onset * steps_per_second >= first - 0.5) & (notes.onset * steps_per_second < end - 0.5)]
         onset, stop = notes.onset * steps_per_second, notes.end * steps_per_second
         return encode_metrical(MetricalNotes(notes, onset, stop, uses_file_bars=False))[0] if len(notes) else ids[:0]
@@ -101,7 +100,7 @@ class Gpt2Generator:
                 cache, unread = None, tokens[-half - kind :]
             with torch.inference_mode():
                 output = self.model(torch.tensor([unread], device=self.model.device), cache=cache, use_cache=True)
-            min_value = kind == _GAP and notes_at_onset >= _MAX_NOTES_AT_ONSET
+            min_value = kind == _GAP and notes_at_onset >= MAX_NOTES_AT_ONSET
             cache, unread = output.cache, sample(output.logits[:, -1:], (kind == _KINDS) & (min_value <= _VALUES))
             tokens += unread
             if kind == _GAP:

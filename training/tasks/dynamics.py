@@ -28,6 +28,7 @@ from .masking import VELOCITY
 from .note_targets import is_played
 
 _TRIES = 50
+_QUANTISED_SHARE = 0.22  # of the examples: in sixteenths, and with no pedal
 _PEDAL_SHARE = 0.75  # The pipeline writes the pedal into the lengths, but not every file has one.
 
 
@@ -63,12 +64,16 @@ class DynamicsTask(Task):
             piece = self.mixture.corpora[which][number]
             if (played := is_played(piece.notes)).mean() > 0.4:
                 break
-        if (style := rng.random()) > 0.22 and rng.random() < _PEDAL_SHARE:  # Pieces in sixteenths have no pedal.
+        if (style := rng.random()) > _QUANTISED_SHARE and rng.random() < _PEDAL_SHARE:
             piece = self.pedals[which].hold(piece, number)
         notes, rows = augment.excerpt(piece.notes, self.size, int(rng.integers(1, 4)), rng)
         labels = np.where(played[rows], notes.velocity // VELOCITY_STEP, NO_LABEL)
         if piece.beats and style < 0.35:
-            notes = quantise(notes, piece.beats)[0] if style < 0.22 else augment.engrave(notes, piece.beats, rng)
+            notes = (
+                quantise(notes, piece.beats)[0]
+                if style < _QUANTISED_SHARE
+                else augment.engrave(notes, piece.beats, rng)
+            )
         elif piece.beats and style < 0.42:
             notes = put_on_grid(notes, piece.beats)
         elif style > 0.94 and np.ptp(notes.instrument) == 0:
